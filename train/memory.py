@@ -9,9 +9,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
-import torch
-
-from fixloop.train.devices import Device
+from fixloop.train.devices import Device, gains_by_packing
 from fixloop.train.prefixes import Example, Run, grow
 from fixloop.train.shapes import Shapes
 
@@ -36,9 +34,8 @@ class Memory:
 
     @property
     def dense(self) -> bool:
-        """Whether each matrix is kept dequantised, twice. It pays on a CPU, if they are small."""
-        small = self.shapes.dequantised < self.device.memory / 16
-        return small and not self.device.cuda and torch.backends.mkldnn.is_available()
+        """Whether each matrix is kept dequantised. It pays on a CPU, if they are small."""
+        return not self.device.cuda and self.shapes.dequantised < self.device.memory / 16
 
     @property
     def adapters(self) -> int:
@@ -47,7 +44,9 @@ class Memory:
 
     @property
     def weights(self) -> int:
-        return self.shapes.weights + 2 * self.dense * self.shapes.dequantised
+        """A packed matrix is kept once for each direction."""
+        copies = self.dense and 1 + gains_by_packing(self.device.dtype)
+        return self.shapes.weights + copies * self.shapes.dequantised
 
     def activations(self, path: Sequence[int], checkpointed: int) -> int:
         """At their peak, for runs that end at these positions and continue one another."""

@@ -11,13 +11,10 @@ import torch
 from torch import Tensor
 
 from fixloop.backends.loading import import_bitsandbytes
+from fixloop.train.devices import gains_by_packing
 
 Saved = tuple[Tensor, Tensor | None]
 _USUAL_ROWS = 1024
-
-
-def _can_pack(matrix: Tensor) -> bool:
-    return matrix.dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 class Projection:
@@ -29,15 +26,20 @@ class Projection:
         self.weights = layer.lora_A["default"].weight, layer.lora_B["default"].weight
         self._dequantise = import_bitsandbytes().functional.dequantize_4bit
         self._packed: list[Tensor] = []
-        if dense and _can_pack(matrix := self._matrix()):
+        self._dense: Tensor | None = None
+        if dense and gains_by_packing((matrix := self._matrix()).dtype):
             pack = torch.ops.mkldnn._reorder_linear_weight  # In the order that oneDNN reads.
             self._packed = [pack(way.contiguous(), _USUAL_ROWS) for way in (matrix, matrix.T)]
+        elif dense:
+            self._dense = matrix
 
     def __call__(self, x: Tensor) -> Tensor:
         y: Tensor = _Linear.apply(self, x.flatten(0, -2), *self.weights)  # type: ignore[no-untyped-call]
         return torch.unflatten(y, 0, x.shape[:-1])
 
     def _matrix(self) -> Tensor:
+        if self._dense is not None:
+            return self._dense
         weight = self._base.weight
         matrix: Tensor = self._dequantise(weight.data, weight.quant_state)
         return matrix
