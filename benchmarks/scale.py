@@ -1,4 +1,4 @@
-"""Makes 2,000 trajectories from seven real projects, and measures time and memory.
+"""Makes 2,000 trajectories from the headline recipe's training tasks, and measures time and memory.
 
     python benchmarks/scale.py FOLDER [--tasks N] [--replay-every N]
 
@@ -20,16 +20,9 @@ from pathlib import Path
 
 import psutil
 
-PROJECTS = [
-    "toolz==1.0.0",
-    "boltons==25.0.0",
-    "cachetools==5.5.2",
-    "tabulate==0.9.0",
-    "parse==1.20.2",
-    "schema==0.7.7",
-    "funcy==2.0",
-]
-GENERATE = ["--episodes", "6", "--per-task", "6", "--view-lines", "30"]
+from fixloop.config import load_recipe
+
+GENERATE = ["--episodes", "5", "--per-task", "5", "--view-lines", "30"]
 SET_CHILD_SUBREAPER = 36
 # Only the command can read its last high-water mark. Its rusage would count this script's too.
 DRIVER = """
@@ -103,14 +96,15 @@ def measured(folder, name, arguments, is_resumed=False):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--tasks", type=int, default=420)
+    wanted = load_recipe("headline").train_tasks
+    parser.add_argument("--tasks", type=int, default=wanted.count)
     parser.add_argument("--replay-every", type=int, default=1)
     given = parser.parse_args()
     ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     folder, tasks, data = given.folder, given.folder / "tasks", given.folder / "data"
     folder.mkdir(parents=True, exist_ok=True)
-    sources = [f"pypi:{project}" for project in PROJECTS]
-    mutate = ["tasks", "mutate", *sources, "-o", tasks, "--count", given.tasks]
+    classes = [word for name in wanted.classes for word in ("--class", name)]
+    mutate = ["tasks", "mutate", *wanted.sources, *classes, "-o", tasks, "--count", given.tasks]
     generate = ["generate", tasks, "-o", data, *GENERATE]
     replay = ["data", "replay", data, tasks, "--every", given.replay_every]
     figures = {
