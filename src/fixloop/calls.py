@@ -3,7 +3,7 @@
 import json
 import re
 
-from fixloop.policy import Unreadable
+from fixloop.policy import SEVERAL_CALLS, Unreadable
 from fixloop.trajectory import Call, Message
 
 _FORM = '{"tool": "name", "arguments": {...}}'
@@ -30,7 +30,7 @@ def read_turn(text: str) -> tuple[str, Call | Unreadable]:
         cause = getattr(error, "msg", "it holds a value that is not allowed").removesuffix(" at")
         return text, Unreadable("broken_json", f"the call is not valid JSON: {cause}.")
     if _OPENING.search(text, end):
-        return text, Unreadable("broken_json", "write one call a turn.")
+        return text, SEVERAL_CALLS
     match value:
         case {"tool": str(tool), "arguments": dict(arguments), **rest} if not rest:
             return text[: opening.start()].strip(), Call.of(tool, arguments)

@@ -19,6 +19,10 @@ class Unreadable:
     advice: str
 
 
+NO_CALL = Unreadable("no_call", "no call found. Call one of the tools.")
+SEVERAL_CALLS = Unreadable("broken_json", "write one call a turn.")
+
+
 @dataclass(frozen=True)
 class Action:
     thought: str

@@ -9,12 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from fixloop.calls import read_turn
-from fixloop.policy import Unreadable
+from fixloop.policy import NO_CALL, SEVERAL_CALLS, Unreadable
 from fixloop.trajectory import Call, Quirk
 
 BROKEN = Unreadable("broken_json", "the call's arguments are not valid JSON.")
-_NO_CALL = Unreadable("no_call", "no call found. Call one of the tools.")
-_SEVERAL = Unreadable("broken_json", "write one call a turn.")
 _REASONING = ("reasoning_content", "reasoning")
 _END_TOKEN = r"<\|(?:im_end|eot_id|eom_id|end|endoftext)\|>|<end_of_turn>|<turn\|>|</s>"
 # A server that hides control tokens still shows the name of the role that speaks next.
@@ -48,7 +46,7 @@ def read_reply(message: dict[str, Any], native: bool) -> Reply:
     if isinstance(calls, list) and calls:
         thought, call = _from_field(text.strip(), calls[0], quirks)
         if len(calls) > 1 and not end:
-            thought, call = text_of(f"{text}\n{json.dumps(calls)}".strip()), _SEVERAL
+            thought, call = text_of(f"{text}\n{json.dumps(calls)}".strip()), SEVERAL_CALLS
     else:
         thought, call = _from_content(text, quirks) if native else read_turn(text)
     field = next((name for name in _REASONING if text_of(message.get(name)).strip()), None)
@@ -90,17 +88,17 @@ def _from_content(text: str, quirks: list[Quirk]) -> tuple[str, Call | Unreadabl
     thought, call = read_turn(text)
     if not isinstance(call, Call) and (opening := _NAMED.search(text)):
         if opening[1]:
-            return text, _NO_CALL
+            return text, NO_CALL
         try:
             value, end = json.JSONDecoder().raw_decode(text, opening.end())
             if _NAMED.search(text, end):
-                return text, _SEVERAL
+                return text, SEVERAL_CALLS
             arguments = value.get("arguments", value.get("parameters"))
             thought, call = text[: opening.start()].strip(), _call(str(value["name"]), arguments)
         except (ValueError, RecursionError):
             return text, BROKEN
     if isinstance(call, Unreadable):
-        return text, _NO_CALL if call.cause == "no_call" else BROKEN
+        return text, NO_CALL if call.cause == "no_call" else BROKEN
     quirks.append("call_in_content")
     return thought, call
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from fixloop.chat.style import Tools
 from fixloop.chat.vocabulary import unescape
-from fixloop.policy import Unreadable
+from fixloop.policy import NO_CALL, SEVERAL_CALLS, Unreadable
 from fixloop.trajectory import Call
 
 _Parsed = tuple[str, dict[str, Any], int]
@@ -36,7 +36,7 @@ class Syntax:
         thought_end = THOUGHT_END.search(text) if thinks else None
         opening = self.opening.search(text, thought_end.end() if thought_end else 0)
         if not opening:
-            return _thought(text), Unreadable("no_call", "no call found. Call one of the tools.")
+            return _thought(text), NO_CALL
         try:
             tool, arguments, end = self.parse(text, opening.end(), tools)
             written = json.dumps(arguments, ensure_ascii=False, allow_nan=False)
@@ -47,7 +47,7 @@ class Syntax:
             advice = f"the call cannot be read{cause}. It must hold {self.form}."
             return _thought(text), Unreadable("broken_json", advice)
         if self.opening.search(text, end):
-            return _thought(text), Unreadable("broken_json", "write one call a turn.")
+            return _thought(text), SEVERAL_CALLS
         return _thought(text[: opening.start()]), call
 
 
