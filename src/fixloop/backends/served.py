@@ -141,11 +141,11 @@ class _Episode:
         """A conversation only grows. If its count does not, the server has dropped some of it."""
         before, self._prompt_tokens = self._prompt_tokens, read
         self._model.prompt_sizes.add(read)
-        # A template may leave thoughts out.
-        least = [_fewest_tokens(m.content) for m in messages if m.role != "assistant"]
         # After a user's message, a template may rightly leave out earlier reasoning.
         may_shrink = messages[-1].role == "user" and self._thought_field != "content"
         if read >= _SMALLEST_CONTEXT:
+            # A template may leave thoughts out.
+            least = [_fewest_tokens(m.content) for m in messages if m.role != "assistant"]
             return read < sum(least) or (not may_shrink and read <= before + least[-1])
         # Some gateways report one made-up count for every request.
         return len(self._model.prompt_sizes) > 1 and not may_shrink and read <= before
