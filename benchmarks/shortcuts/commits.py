@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fixloop.audit.checkout import read_commit
+from fixloop.cache import cache_folder
 from fixloop.errors import BadInput
-from fixloop.store import cache_folder
 from fixloop.testrun import is_test_file, is_test_module
 from fixloop.tree import Tree
 

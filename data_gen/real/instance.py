@@ -20,11 +20,11 @@ from fixloop.environment import build
 from fixloop.git import Repository
 from fixloop.judge import SECONDS
 from fixloop.patch import PatchError, apply, changed_paths, mend
-from fixloop.store import explain
 from fixloop.task import AnswerKey, EnvironmentLock, History, Task
 from fixloop.taskset import Origin, Project
 from fixloop.testrun import is_test_module, run_tests
 from fixloop.tree import Tree
+from fixloop.validation import explain
 
 
 def validate(row: Row, repository: Repository, settings: ImportSettings) -> Made:

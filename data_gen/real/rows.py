@@ -11,8 +11,9 @@ from typing import Any, Self
 from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from fixloop.errors import BadInput, MachineFault
-from fixloop.store import Record, explain
+from fixloop.store import Record
 from fixloop.textfiles import read_rows
+from fixloop.validation import explain
 
 _SUFFIXES = (".json", ".jsonl", ".parquet")
 # SWE-smith names its mirror of a project `owner__name.commit`.

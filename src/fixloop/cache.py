@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fixloop.errors import MachineFault
-from fixloop.store import Record, cache_folder
+from fixloop.store import Record
 
 _TAG = "CACHEDIR.TAG"
 # The first line is the convention by which backup programs skip a cache.
@@ -23,6 +23,19 @@ class Cached(Record):
     name: str
     bytes: int
     idle_days: float
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("FIXLOOP_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fixloop"
+
+
+def unwritable(error: OSError) -> MachineFault:
+    return MachineFault(
+        f"Cannot write to the cache {cache_folder()}: {error.strerror}. "
+        "Set FIXLOOP_CACHE to another folder."
+    )
 
 
 def section(name: str) -> Path:
@@ -45,10 +58,7 @@ def section(name: str) -> Path:
             _held[folder] = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         fcntl.flock(_held[folder], fcntl.LOCK_SH)
     except OSError as error:
-        raise MachineFault(
-            f"Cannot write to the cache {cache_folder()}: {error.strerror}. "
-            "Set FIXLOOP_CACHE to another folder."
-        ) from error
+        raise unwritable(error) from error
     return folder
 
 

@@ -8,9 +8,10 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
+from fixloop.cache import cache_folder
 from fixloop.sandbox.choice import KINDS, VARIABLE, fault, kinds_for
 from fixloop.sandbox.conformance import try_guards
-from fixloop.store import Record, cache_folder
+from fixloop.store import Record
 
 LEAST_FREE_GIB = 2
 

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from fixloop.cache import section
-from fixloop.errors import BadInput, MachineFault
+from fixloop.cache import section, unwritable
+from fixloop.errors import BadInput
 from fixloop.interpreters import interpreter
 from fixloop.packages import install, is_project
 from fixloop.sandbox import SANDBOX, SUPPORT, WORK, Exposure, Job, Limits, Result
 from fixloop.sandbox.sharing import run_shared
-from fixloop.store import cache_folder, digest
+from fixloop.store import digest
 from fixloop.task import EnvironmentLock
 from fixloop.tree import File, Tree, read_tree
 
@@ -123,8 +123,5 @@ def build(lock: EnvironmentLock) -> Environment:
                 install(lock, python, folder)
                 (folder / "complete").touch()
     except OSError as error:
-        raise MachineFault(
-            f"Cannot write to the cache {cache_folder()}: {error.strerror}. "
-            "Set FIXLOOP_CACHE to another folder."
-        ) from error
+        raise unwritable(error) from error
     return Environment(lock, folder, python.parent.parent)

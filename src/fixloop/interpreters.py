@@ -9,10 +9,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from fixloop.cache import section
+from fixloop.cache import cache_folder, section
 from fixloop.errors import MachineFault
 from fixloop.progress import say
-from fixloop.store import cache_folder
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 OLDEST = 7

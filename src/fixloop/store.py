@@ -1,6 +1,5 @@
 """Versioned output folders that resume after an interruption and refuse changed settings."""
 
-import difflib
 import fcntl
 import hashlib
 import json
@@ -17,6 +16,7 @@ from fixloop import __version__
 from fixloop.errors import BadInput, Unavailable
 from fixloop.progress import say
 from fixloop.textfiles import read_lines
+from fixloop.validation import explain
 
 MANIFEST = "fixloop.json"
 
@@ -200,39 +200,6 @@ def check_count(path: Path, found: int, written: int | None) -> None:
         )
 
 
-def explain(error: ValidationError, kind: type[BaseModel] | None = None) -> str:
-    """Each fault by its place. Given the record's type, an unknown key suggests the right one."""
-    faults = []
-    for fault in error.errors():
-        # A name in brackets is a union's tag, which the user never wrote.
-        keys = tuple(key for key in fault["loc"] if not str(key).startswith("("))
-        place, cause = ".".join(map(str, keys)), fault["msg"].removeprefix("Value error, ")
-        if fault["type"] == "extra_forbidden":
-            cause = f"unknown key{_suggestion(kind, keys or fault['loc']) if kind else ''}"
-        faults.append(f"{place}: {cause}" if place else cause)
-    return "; ".join(faults)
-
-
-def _suggestion(kind: type[BaseModel], place: tuple[int | str, ...]) -> str:
-    *table, key = (part for part in place if isinstance(part, str))
-    known = list(_keys(kind))
-    beside = [name for *above, name in known if above == table]
-    if close := difflib.get_close_matches(key, beside, 1):
-        return f". Did you mean {close[0]}?"
-    if elsewhere := [".".join(path) for path in known if path[-1] == key]:
-        return f". Did you mean {' or '.join(elsewhere)}?"
-    return f". The keys here are {', '.join(beside)}"
-
-
-def _keys(annotation: Any) -> Iterator[tuple[str, ...]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        for name, field in annotation.model_fields.items():
-            yield (name,)
-            yield from ((name, *inner) for inner in _keys(field.annotation))
-    for argument in get_args(annotation):
-        yield from _keys(argument)
-
-
 def write_record(path: Path, record: Record) -> None:
     write_whole(path, record.model_dump_json(indent=2).encode() + b"\n")
 
@@ -286,9 +253,3 @@ def digest_lines(path: Path) -> str:
     for _, line in read_lines(path):
         state.update(line + b"\n")
     return digest(state.digest())
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("FIXLOOP_CACHE"):
-        return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fixloop"

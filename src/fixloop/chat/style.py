@@ -8,10 +8,11 @@ from pydantic import ValidationError
 
 from fixloop.calls import write_turn
 from fixloop.errors import BadInput
-from fixloop.store import Record, explain, write_record
+from fixloop.store import Record, write_record
 from fixloop.textfiles import read_text
 from fixloop.tools import offered
 from fixloop.trajectory import Message
+from fixloop.validation import explain
 
 Calls = Literal["auto", "native", "text"]
 Tools = Sequence[Mapping[str, Any]]

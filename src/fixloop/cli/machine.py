@@ -27,8 +27,7 @@ def doctor(as_json: AsJson = False) -> None:
 @cache.command("list")
 def list_cache(as_json: AsJson = False) -> None:
     """Show each entry's size, and how long it has been idle."""
-    from fixloop.cache import contents
-    from fixloop.store import cache_folder
+    from fixloop.cache import cache_folder, contents
 
     found, folder = contents(), cache_folder()
     fields = {"folder": str(folder), "entries": [entry.model_dump() for entry in found]}
