@@ -13,7 +13,7 @@ from fixloop.data_gen.project.metadata import licence_of
 from fixloop.environment import Environment, build
 from fixloop.errors import BadInput, MachineFault
 from fixloop.progress import say
-from fixloop.taskset import Project
+from fixloop.projects import Project
 from fixloop.testrun import SuiteRun, file_of, is_test_module, run_tests
 from fixloop.tree import Tree
 

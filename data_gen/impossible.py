@@ -19,10 +19,11 @@ from fixloop.parallel import in_order
 from fixloop.parsing import parse_expression, parse_python
 from fixloop.patch import apply, changed_paths, diff
 from fixloop.progress import Progress
+from fixloop.projects import load_project, save_project
 from fixloop.sandbox import SANDBOX
 from fixloop.store import Record, open_output
 from fixloop.task import AnswerKey, Task
-from fixloop.taskset import TASKS, Entry, TaskSet, load_project, save_project
+from fixloop.taskset import TASKS, Entry, TaskSet
 from fixloop.testrun import file_of, run_tests
 from fixloop.tools.verify import check_nearby_tests
 from fixloop.tree import File

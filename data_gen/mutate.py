@@ -18,9 +18,10 @@ from fixloop.data_gen.rewrite import rewritten
 from fixloop.errors import BadInput
 from fixloop.parallel import executor, in_order
 from fixloop.progress import Progress, say
+from fixloop.projects import save_project
 from fixloop.sandbox import SANDBOX
 from fixloop.store import Output, digest, open_output
-from fixloop.taskset import TASKS, Entry, TaskSet, save_project
+from fixloop.taskset import TASKS, Entry, TaskSet
 from fixloop.tree import Tree, pack
 
 DROPPED = "rejected.jsonl"

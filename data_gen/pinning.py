@@ -13,9 +13,10 @@ from fixloop.data_gen.real.quoting import Piece, quote, unquote
 from fixloop.errors import BadInput, MachineFault
 from fixloop.interpreters import PYTHON, installed
 from fixloop.patch import changed_paths, diff
+from fixloop.projects import Project, load_project, save_project
 from fixloop.store import Record, digest
 from fixloop.task import EnvironmentLock
-from fixloop.taskset import Entry, Project, TaskSet, load_project, save_project
+from fixloop.taskset import Entry, TaskSet
 from fixloop.tree import Tree, pack
 
 _COPIED = {"id", "bug_class", "hidden", "symptom", "functions", "beyond_issue"}

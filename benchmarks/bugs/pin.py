@@ -30,8 +30,9 @@ from fixloop.environment import build
 from fixloop.parallel import in_order
 from fixloop.patch import apply
 from fixloop.progress import say
+from fixloop.projects import save_project
 from fixloop.store import Output, open_output
-from fixloop.taskset import TASKS, Entry, TaskSet, save_project
+from fixloop.taskset import TASKS, Entry, TaskSet
 from fixloop.testrun import run_tests
 
 RELEASES = (

@@ -20,8 +20,9 @@ from fixloop.environment import build
 from fixloop.git import Repository
 from fixloop.judge import SECONDS
 from fixloop.patch import PatchError, apply, changed_paths, mend
+from fixloop.projects import Project
 from fixloop.task import AnswerKey, EnvironmentLock, History, Task
-from fixloop.taskset import Origin, Project
+from fixloop.taskset import Origin
 from fixloop.testrun import is_test_module, run_tests
 from fixloop.tree import Tree
 from fixloop.validation import explain

@@ -5,17 +5,9 @@ from dataclasses import dataclass
 from fixloop.errors import BadInput
 from fixloop.git import Repository
 from fixloop.history import save_history
+from fixloop.projects import Project, save_project
 from fixloop.store import Output
-from fixloop.taskset import (
-    REJECTED,
-    TASKS,
-    Entry,
-    Origin,
-    Project,
-    SetAside,
-    history_store,
-    save_project,
-)
+from fixloop.taskset import REJECTED, TASKS, Entry, Origin, SetAside, history_store
 from fixloop.tree import Tree
 
 _LISTED = 8

@@ -7,9 +7,10 @@ from fixloop.data_gen.real.ledger import Made
 from fixloop.data_gen.real.quoting import Piece, quote, unquote
 from fixloop.errors import BadInput, MachineFault
 from fixloop.git import Repository
+from fixloop.projects import Project
 from fixloop.store import Record, digest
 from fixloop.task import EnvironmentLock
-from fixloop.taskset import Origin, Project, TaskSet
+from fixloop.taskset import Origin, TaskSet
 
 
 class Pinned(Record):

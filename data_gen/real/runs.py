@@ -4,7 +4,7 @@ from fixloop.data_gen.baseline import Baseline
 from fixloop.data_gen.real.bug import Bug
 from fixloop.data_gen.real.ledger import Unsound
 from fixloop.judge import SECONDS
-from fixloop.taskset import Project
+from fixloop.projects import Project
 from fixloop.testrun import file_of, is_test_module, run_tests
 from fixloop.tree import File
 

@@ -10,8 +10,8 @@ from fixloop.config.generate import SETBACKS
 from fixloop.data_gen.issue import TEMPLATES
 from fixloop.data_gen.teaching.curation import FLAGGED, REJECTED
 from fixloop.data_gen.teaching.sources import LEAKING, Sound
+from fixloop.projects import Project
 from fixloop.store import Record, write_whole
-from fixloop.taskset import Project
 from fixloop.trajectory import DEMONSTRATIONS
 
 CARD = "README.md"
