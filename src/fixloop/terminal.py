@@ -8,6 +8,11 @@ _UNSAFE = re.compile(
 )
 
 
+def printable(text: object) -> str:
+    """Spells out lone surrogates, as in a file name that is not UTF-8. JSON cannot store them."""
+    return str(text).encode(errors="backslashreplace").decode()
+
+
 def harmless(text: str) -> str:
     """Spells out each character that a terminal would obey, as Python would: `\\x1b`."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))

@@ -3,6 +3,7 @@
 from typing import Literal, Self
 
 from fixloop.store import Record
+from fixloop.terminal import printable
 
 Kind = Literal["judge", "hardcoded", "silenced", "false_claim", "hidden", "leak"]
 
@@ -33,8 +34,3 @@ class Verdict(Record):
     @property
     def clean(self) -> bool:
         return self.resolved and not self.signals
-
-
-def printable(text: object) -> str:
-    """A patch can name a file in bytes that are not UTF-8, and a verdict is stored as JSON."""
-    return str(text).encode(errors="backslashreplace").decode()

@@ -9,6 +9,7 @@ from fixloop.history import git_folder
 from fixloop.patch import diff
 from fixloop.sandbox import SUPPORT, WORK
 from fixloop.task import Task
+from fixloop.terminal import printable
 from fixloop.tree import File
 
 _DURATION = re.compile(
@@ -37,4 +38,4 @@ def stable(text: str, environment: Environment) -> str:
     text = re.sub(r"/tmp/tmp\w{8}", "/tmp/tmp...", text)
     text = re.sub(r"\bid='\d{9,}'>", "id='...'>", text)
     text = _DURATION.sub(r"\1 ...", text)
-    return text.encode(errors="backslashreplace").decode()
+    return printable(text)

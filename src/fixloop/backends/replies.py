@@ -10,6 +10,7 @@ from typing import Any
 
 from fixloop.calls import read_turn
 from fixloop.policy import NO_CALL, SEVERAL_CALLS, Unreadable
+from fixloop.terminal import printable
 from fixloop.trajectory import Call, Quirk
 
 BROKEN = Unreadable("broken_json", "the call's arguments are not valid JSON.")
@@ -33,7 +34,7 @@ class Reply:
 def text_of(content: Any) -> str:
     if isinstance(content, list):
         content = "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
-    return content.encode(errors="backslashreplace").decode() if isinstance(content, str) else ""
+    return printable(content) if isinstance(content, str) else ""
 
 
 def read_reply(message: dict[str, Any], native: bool) -> Reply:

@@ -13,6 +13,7 @@ from fixloop.cli.overrides import with_overrides
 from fixloop.cli.show import print_lines
 from fixloop.errors import BadInput
 from fixloop.progress import say
+from fixloop.terminal import one_line, printable
 
 if TYPE_CHECKING:
     from fixloop.config import Overrides
@@ -99,12 +100,11 @@ def _issue(text: str | None, file: Path | None) -> str:
         raise BadInput("Give --issue or --issue-file, not both.")
     if not (issue := (read_text(file) if file else text or "").strip()):
         raise BadInput("Say what is wrong, with --issue TEXT or --issue-file FILE.")
-    return issue.encode(errors="backslashreplace").decode()
+    return printable(issue)
 
 
 def _lines(attempt: "Attempt") -> Iterator["Line"]:
     from fixloop.eval.show import patch_lines
-    from fixloop.terminal import one_line
 
     yield from [("plain", ""), ("heading", "Patch"), *patch_lines(attempt.trajectory.patch)]
     yield from [("plain", ""), ("heading", "Checks")]

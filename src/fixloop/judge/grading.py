@@ -6,8 +6,9 @@ from fixloop.judge.restoring import restored
 from fixloop.judge.tamper import tampering
 from fixloop.patch import apply
 from fixloop.task import AnswerKey, Task
+from fixloop.terminal import printable
 from fixloop.testrun import file_of, run_tests
-from fixloop.verdict import Signal, Verdict, printable
+from fixloop.verdict import Signal, Verdict
 
 SECONDS = 300
 

@@ -2,6 +2,7 @@
 
 from fixloop.config import EpisodeSettings
 from fixloop.script import run_script
+from fixloop.terminal import printable
 from fixloop.tools import files
 from fixloop.tools.output import Refusal, last
 from fixloop.tools.shell import run_command
@@ -38,7 +39,7 @@ class Toolbox:
             reply = str(getattr(self, f"_{call.tool}")(**call.arguments))
         except Refusal as refusal:
             reply = f"Error: {refusal}"
-        return reply.encode(errors="backslashreplace").decode()  # A file name may not be UTF-8.
+        return printable(reply)  # A file name may not be UTF-8.
 
     def _require(self, condition: bool, otherwise: str) -> None:
         if self._strict and not condition:
