@@ -8,7 +8,8 @@ import typer
 from typer import Argument, Option
 
 from fixloop.cli import leaks
-from fixloop.cli.output import AsJson, Output, emit
+from fixloop.cli.flags import AsJson, Output
+from fixloop.cli.output import emit
 from fixloop.errors import BadInput
 from fixloop.progress import say
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from fixloop.cli.output import AsJson, Output, columns, emit
+from fixloop.cli.flags import AsJson, OneRun, Output
+from fixloop.cli.output import columns, emit
 from fixloop.errors import BadInput
 from fixloop.progress import say
 from fixloop.terminal import one_line
@@ -28,7 +29,6 @@ class Grouping(StrEnum):
     project = "project"
 
 
-OneRun = Annotated[Path, Argument(help="A folder that `eval` or `grade` wrote.")]
 Reports = Annotated[
     list[Path] | None,
     Option("--output", "-o", help="A report to write: .html, .md or .csv. May be repeated."),

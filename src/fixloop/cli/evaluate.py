@@ -1,38 +1,38 @@
-"""The commands that put a model to work."""
+"""The command that scores a model."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
 
 from fixloop.cli.compare import describe
-from fixloop.cli.output import AsJson, MaxTurns, Output, Protocol, Tasks, ViewLines, emit
-
-if TYPE_CHECKING:
-    from fixloop.config import EpisodeSettings, EvalSettings
-    from fixloop.config.eval import ModelChoice
+from fixloop.cli.flags import (
+    Adapter,
+    AsJson,
+    BaseUrl,
+    Calls,
+    ContextTokens,
+    Example,
+    FromRecipe,
+    KeyEnv,
+    MaxSeconds,
+    MaxTokens,
+    MaxTurns,
+    Model,
+    Output,
+    Precision,
+    Protocol,
+    Seed,
+    Style,
+    Tasks,
+    Temperature,
+    TurnTokens,
+    ViewLines,
+    settings_of,
+)
+from fixloop.cli.output import emit
 
 app = typer.Typer()
-
-Model = Annotated[str | None, Option(help="A Hugging Face name, a folder, or a server's model.")]
-Adapter = Annotated[str | None, Option(help="A PEFT folder, or its name on the server.")]
-BaseUrl = Annotated[str | None, Option(help="An OpenAI-compatible server, such as .../v1.")]
-KeyEnv = Annotated[str | None, Option(help="The variable with the server's key (OPENAI_API_KEY).")]
-Calls = Annotated[str | None, Option(help="native, or text for a model that writes its calls.")]
-Style = Annotated[str | None, Option(help="Prompt a server as this adapter or export was trained.")]
-Precision = Annotated[str | None, Option(help="A local base: nf4 (the default), or full.")]
-FromRecipe = Annotated[
-    str | None, Option("--recipe", help="Take the model and the defaults from this recipe.")
-]
-MaxTokens = Annotated[int | None, Option(help="Tokens that the agent may write in an episode.")]
-MaxSeconds = Annotated[float | None, Option(help="Seconds for an episode, tools included.")]
-TurnTokens = Annotated[int | None, Option(help="Tokens in one turn.")]
-ContextTokens = Annotated[int | None, Option(help="Tokens in one episode's context.")]
-Temperature = Annotated[float | None, Option(help="0, the default, is greedy.")]
-Seed = Annotated[int | None, Option(help="Decides what is sampled.")]
-Example = Annotated[
-    bool | None, Option("--example/--no-example", help="Show one worked episode before the issue.")
-]
 
 
 @app.command("eval")
@@ -77,22 +77,3 @@ def evaluate(
     choice, settings, episode = settings_of(flags)
     summary = summarise(evaluate(open_tasks(tasks), choice, output, settings, episode))
     emit(as_json, summary.model_dump(), describe([summary]))
-
-
-def settings_of(flags: dict[str, Any]) -> tuple["ModelChoice", "EvalSettings", "EpisodeSettings"]:
-    """Each flag sets the field of its name, over the recipe if there is one."""
-    from fixloop.config import EpisodeSettings, EvalSettings, from_flags, load_recipe
-    from fixloop.config.eval import ModelChoice
-    from fixloop.errors import BadInput
-
-    def given(kind: Any) -> dict[str, Any]:
-        return {name: flags[name] for name in kind.model_fields if name in flags}
-
-    recipe = load_recipe(flags["recipe"]) if flags["recipe"] else None
-    if not (model := flags["model"] or (recipe and recipe.model)):
-        raise BadInput("Name a model with --model, or a recipe with --recipe.")
-    return (
-        from_flags(ModelChoice, **given(ModelChoice) | {"model": model}),
-        from_flags(EvalSettings, recipe.eval if recipe else None, **given(EvalSettings)),
-        from_flags(EpisodeSettings, recipe.episode if recipe else None, **given(EpisodeSettings)),
-    )

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from fixloop.cli.output import AsJson, Output, emit
+from fixloop.cli.flags import AsJson, Output
+from fixloop.cli.output import emit
 
 app = typer.Typer()
 

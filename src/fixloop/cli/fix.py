@@ -7,8 +7,29 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from fixloop.cli import evaluate as flags
-from fixloop.cli.output import AsJson, MaxTurns, Protocol, ViewLines, emit
+from fixloop.cli.flags import (
+    Adapter,
+    AsJson,
+    BaseUrl,
+    Calls,
+    ContextTokens,
+    Example,
+    FromRecipe,
+    KeyEnv,
+    MaxSeconds,
+    MaxTokens,
+    MaxTurns,
+    Model,
+    Precision,
+    Protocol,
+    Seed,
+    Style,
+    Temperature,
+    TurnTokens,
+    ViewLines,
+    settings_of,
+)
+from fixloop.cli.output import emit
 from fixloop.cli.overrides import with_overrides
 from fixloop.cli.show import print_lines
 from fixloop.errors import BadInput
@@ -33,32 +54,32 @@ def fix(
         str | None, Option(help="What is wrong, best with code that shows it.")
     ] = None,
     issue_file: Annotated[Path | None, Option(help="A file that holds the issue.")] = None,
-    model: flags.Model = None,
-    adapter: flags.Adapter = None,
+    model: Model = None,
+    adapter: Adapter = None,
     apply: Annotated[
         bool, Option("--apply", help="Write the patch to REPO, if it passes every check.")
     ] = False,
     output: Annotated[Path | None, Option("--output", "-o", help="Save the patch here.")] = None,
-    base_url: flags.BaseUrl = None,
-    key_env: flags.KeyEnv = None,
-    calls: flags.Calls = None,
-    style: flags.Style = None,
-    precision: flags.Precision = None,
-    recipe: flags.FromRecipe = None,
+    base_url: BaseUrl = None,
+    key_env: KeyEnv = None,
+    calls: Calls = None,
+    style: Style = None,
+    precision: Precision = None,
+    recipe: FromRecipe = None,
     protocol: Protocol = None,
-    example: flags.Example = None,
+    example: Example = None,
     max_turns: MaxTurns = None,
-    max_tokens: flags.MaxTokens = None,
-    max_seconds: flags.MaxSeconds = None,
+    max_tokens: MaxTokens = None,
+    max_seconds: MaxSeconds = None,
     view_lines: ViewLines = None,
-    turn_tokens: flags.TurnTokens = None,
-    context_tokens: flags.ContextTokens = None,
-    temperature: flags.Temperature = None,
-    seed: flags.Seed = None,
+    turn_tokens: TurnTokens = None,
+    context_tokens: ContextTokens = None,
+    temperature: Temperature = None,
+    seed: Seed = None,
     as_json: AsJson = False,
 ) -> None:
     """Let an agent fix a bug of your own in a sandboxed copy. Exit 1 if a check is not met."""
-    given = dict(locals())
+    flags = dict(locals())
     from fixloop.data_gen.layout import lock_environment
     from fixloop.data_gen.sources import read_project
     from fixloop.eval.fix import apply_to, fix
@@ -69,7 +90,7 @@ def fix(
     def watch(number: int, said: "Message", reply: "Message") -> None:
         print_lines(turn_lines(step(number, said, reply, Turn())), err=True)
 
-    text, settings, tree = _issue(issue, issue_file), flags.settings_of(given), read_project(repo)
+    text, settings, tree = _issue(issue, issue_file), settings_of(flags), read_project(repo)
     if not any(path.endswith(".py") for path in tree):
         raise BadInput(f"{repo} holds no Python file. Give the project's folder.")
     if output and (output.is_dir() or not output.parent.is_dir()):

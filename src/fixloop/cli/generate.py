@@ -6,8 +6,22 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from fixloop.cli import evaluate as shared
-from fixloop.cli.output import AsJson, MaxTurns, Output, Tasks, ViewLines, emit
+from fixloop.cli.flags import (
+    Adapter,
+    AsJson,
+    BaseUrl,
+    Calls,
+    ContextTokens,
+    KeyEnv,
+    MaxTurns,
+    Output,
+    Style,
+    Tasks,
+    TurnTokens,
+    ViewLines,
+    given,
+)
+from fixloop.cli.output import emit
 from fixloop.errors import BadInput
 
 app = typer.Typer()
@@ -42,14 +56,14 @@ def generate(
         bool, Option("--correct", help="The model is a student: take over at its first mistake.")
     ] = False,
     hints: Annotated[int | None, Option(help="The strongest hint for a model: 0 to 3.")] = None,
-    adapter: shared.Adapter = None,
-    base_url: shared.BaseUrl = None,
-    key_env: shared.KeyEnv = None,
-    calls: shared.Calls = None,
-    style: shared.Style = None,
+    adapter: Adapter = None,
+    base_url: BaseUrl = None,
+    key_env: KeyEnv = None,
+    calls: Calls = None,
+    style: Style = None,
     temperature: Annotated[float | None, Option(help="A model's; 0.7 by default.")] = None,
-    turn_tokens: shared.TurnTokens = None,
-    context_tokens: shared.ContextTokens = None,
+    turn_tokens: TurnTokens = None,
+    context_tokens: ContextTokens = None,
     batch: Annotated[int | None, Option(help="Tasks that a model plays at once.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -66,23 +80,22 @@ def generate(
     from fixloop.data_gen import generate as making
     from fixloop.data_gen.packaged import open_tasks
 
-    def given(kind: Any) -> dict[str, Any]:
-        return {name: flags[name] for name in kind.model_fields if name in flags}
-
     _check_sources(flags)
     base = load_recipe(recipe) if recipe else None
     shares = (base.generate.recovery.model_dump() if base else {}) | _shares(share or [])
     settings = from_flags(
         GenerateSettings,
         base.generate if base else None,
-        **given(GenerateSettings),
+        **given(GenerateSettings, flags),
         recovery=shares,
     )
     flags["max_tokens"] = None  # An episode's own budget of that name is another thing.
     flags["temperature"] = making.SAMPLING.temperature if temperature is None else temperature
-    episode = from_flags(EpisodeSettings, base.episode if base else None, **given(EpisodeSettings))
-    decoding = from_flags(EvalSettings, base.eval if base else None, **given(EvalSettings))
-    choice = None if model is None else from_flags(ModelChoice, **given(ModelChoice))
+    episode = from_flags(
+        EpisodeSettings, base.episode if base else None, **given(EpisodeSettings, flags)
+    )
+    decoding = from_flags(EvalSettings, base.eval if base else None, **given(EvalSettings, flags))
+    choice = None if model is None else from_flags(ModelChoice, **given(ModelChoice, flags))
     if choice and correct:
         result = making.correct(
             open_tasks(tasks), choice, None, output, settings, episode, decoding

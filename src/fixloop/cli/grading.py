@@ -7,13 +7,8 @@ import typer
 from typer import Argument, Option
 
 from fixloop.cli.compare import describe
-from fixloop.cli.output import (
-    AsJson,
-    Output,
-    Tasks,
-    columns,
-    emit,
-)
+from fixloop.cli.flags import AsJson, OneRun, Output, Tasks
+from fixloop.cli.output import columns, emit
 
 app = typer.Typer()
 
@@ -39,7 +34,7 @@ def grade(
 
 @app.command()
 def review(
-    run: Annotated[Path, Argument(help="A folder that `eval` or `grade` wrote.")],
+    run: OneRun,
     tasks: Annotated[Path, Argument(help="The task set that it was scored on.")],
     model: Annotated[str, Option(help="A Hugging Face name, a folder, or a server's model.")],
     base_url: Annotated[

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from fixloop.cli.output import AsJson, emit
+from fixloop.cli.flags import AsJson
+from fixloop.cli.output import emit
 
 
 def leaks(

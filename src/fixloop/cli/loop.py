@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from fixloop.cli.compare import show_comparison
-from fixloop.cli.output import AsJson, Output
+from fixloop.cli.flags import AsJson, Output
 
 app = typer.Typer()
 

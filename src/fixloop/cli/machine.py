@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fixloop.cli.output import AsJson, columns, emit
+from fixloop.cli.flags import AsJson
+from fixloop.cli.output import columns, emit
 
 if TYPE_CHECKING:
     from fixloop.cache import Cached

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from fixloop.cli.output import AsJson, Output
+from fixloop.cli.flags import AsJson, Output
 from fixloop.cli.overrides import with_overrides
 from fixloop.cli.tasks import show_tasks
 from fixloop.errors import BadInput

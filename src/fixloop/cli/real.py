@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from fixloop.cli.output import AsJson, Output, Tasks, emit
+from fixloop.cli.flags import AsJson, Output, Tasks
+from fixloop.cli.output import emit
 from fixloop.cli.overrides import with_overrides
 from fixloop.cli.tasks import show_tasks
 from fixloop.errors import BadInput

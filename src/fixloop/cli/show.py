@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from fixloop.cli.output import AsJson, columns, emit
+from fixloop.cli.flags import AsJson
+from fixloop.cli.output import columns, emit
 from fixloop.cli.train import choose
 from fixloop.errors import BadInput
 from fixloop.progress import say

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from fixloop.cli.output import AsJson, Output, Tasks, columns, emit
+from fixloop.cli.flags import AsJson, Output, Tasks
+from fixloop.cli.output import columns, emit
 
 if TYPE_CHECKING:
     from fixloop.taskset import TaskSet

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from fixloop.cli.output import AsJson, Output, emit
+from fixloop.cli.flags import AsJson, Output
+from fixloop.cli.output import emit
 from fixloop.errors import BadInput
 
 if TYPE_CHECKING:

@@ -1,0 +1,63 @@
+"""The flags that several commands take, and the settings that they make."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from fixloop.errors import BadInput
+
+if TYPE_CHECKING:
+    from fixloop.config import EpisodeSettings, EvalSettings
+    from fixloop.config.eval import ModelChoice
+    from fixloop.store import Record
+
+Output = Annotated[Path, Option("--output", "-o", help="Where to write.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Tasks = Annotated[str, Argument(help="A task set's folder, bench50 or real30.")]
+OneRun = Annotated[Path, Argument(help="A folder that `eval` or `grade` wrote.")]
+Protocol = Annotated[str | None, Option(help="tfd (the default), react or bash.")]
+MaxTurns = Annotated[int | None, Option(help="Turns in an episode.")]
+ViewLines = Annotated[int | None, Option(help="Lines in one view of a file.")]
+
+Model = Annotated[str | None, Option(help="A Hugging Face name, a folder, or a server's model.")]
+Adapter = Annotated[str | None, Option(help="A PEFT folder, or its name on the server.")]
+BaseUrl = Annotated[str | None, Option(help="An OpenAI-compatible server, such as .../v1.")]
+KeyEnv = Annotated[str | None, Option(help="The variable with the server's key (OPENAI_API_KEY).")]
+Calls = Annotated[str | None, Option(help="native, or text for a model that writes its calls.")]
+Style = Annotated[str | None, Option(help="Prompt a server as this adapter or export was trained.")]
+Precision = Annotated[str | None, Option(help="A local base: nf4 (the default), or full.")]
+FromRecipe = Annotated[
+    str | None, Option("--recipe", help="Take the model and the defaults from this recipe.")
+]
+MaxTokens = Annotated[int | None, Option(help="Tokens that the agent may write in an episode.")]
+MaxSeconds = Annotated[float | None, Option(help="Seconds for an episode, tools included.")]
+TurnTokens = Annotated[int | None, Option(help="Tokens in one turn.")]
+ContextTokens = Annotated[int | None, Option(help="Tokens in one episode's context.")]
+Temperature = Annotated[float | None, Option(help="0, the default, is greedy.")]
+Seed = Annotated[int | None, Option(help="Decides what is sampled.")]
+Example = Annotated[
+    bool | None, Option("--example/--no-example", help="Show one worked episode before the issue.")
+]
+
+
+def given(kind: type["Record"], flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that are named after a field of these settings."""
+    return {name: flags[name] for name in kind.model_fields if name in flags}
+
+
+def settings_of(flags: dict[str, Any]) -> tuple["ModelChoice", "EvalSettings", "EpisodeSettings"]:
+    """Each flag sets the field of its name, over the recipe if there is one."""
+    from fixloop.config import EpisodeSettings, EvalSettings, from_flags, load_recipe
+    from fixloop.config.eval import ModelChoice
+
+    recipe = load_recipe(flags["recipe"]) if flags["recipe"] else None
+    if not (model := flags["model"] or (recipe and recipe.model)):
+        raise BadInput("Name a model with --model, or a recipe with --recipe.")
+    return (
+        from_flags(ModelChoice, **given(ModelChoice, flags) | {"model": model}),
+        from_flags(EvalSettings, recipe.eval if recipe else None, **given(EvalSettings, flags)),
+        from_flags(
+            EpisodeSettings, recipe.episode if recipe else None, **given(EpisodeSettings, flags)
+        ),
+    )
