@@ -28,8 +28,9 @@ class Outcome(Comparison):
 
 
 def run(recipe: Recipe, folder: Path) -> Outcome:
-    to_train = recipe.train_tasks if any(seat.tuned for seat in recipe.policies) else None
-    if not recipe.eval_tasks or (not to_train and any(seat.tuned for seat in recipe.policies)):
+    tunes = any(seat.tuned for seat in recipe.policies)
+    to_train = recipe.train_tasks if tunes else None
+    if not recipe.eval_tasks or (tunes and not to_train):
         raise BadInput(
             "The recipe names no tasks. Add [train_tasks] and [eval_tasks] tables to a copy of "
             "it, or give it to `train --recipe`."

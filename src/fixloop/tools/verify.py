@@ -39,23 +39,25 @@ def check_nearby_tests(
 def names(report: str, test: str) -> bool:
     """A report may leave out the test's file, its class or its parameters."""
     name, bracket, parameters = test.partition("[")
-    names = (name, f"{file_of(name)}::{name.rpartition('::')[2]}")
-    forms = [f"::{form}{ending}" for form in names for ending in ("", bracket + parameters)]
+    spellings = (name, f"{file_of(name)}::{name.rpartition('::')[2]}")
+    forms = [f"::{form}{ending}" for form in spellings for ending in ("", bracket + parameters)]
     return any(form.endswith((f"::{report}", f"/{report}")) for form in forms)
 
 
 def nearby(workspace: Workspace) -> list[str]:
     """Test modules that are named after a changed module, then those that mention it most."""
     changed = changed_paths(workspace.task.tree, workspace.tree)
-    names = {
+    modules = {
         path.parent.name if path.stem == "__init__" else path.stem
         for path in map(PurePosixPath, changed)
     }
     ranked = []
     for path, file in workspace.tree.items():
         if is_test_module(path):
-            named = path in changed or any(name in PurePosixPath(path).stem for name in names)
-            mentions = sum(len(re.findall(rf"\b{re.escape(name)}\b", file.text)) for name in names)
+            named = path in changed or any(name in PurePosixPath(path).stem for name in modules)
+            mentions = sum(
+                len(re.findall(rf"\b{re.escape(name)}\b", file.text)) for name in modules
+            )
             if named or mentions:
                 ranked.append((not named, -mentions, path))
     return [path for *_, path in sorted(ranked)[:FILES]]
