@@ -71,6 +71,11 @@ class Recipe(Record):
         if any(name in BENCHMARKS for name in (sets if isinstance(sets, tuple) else [sets])):
             raise ValueError("validation_tasks: pick a round on other tasks, never on a benchmark")
         names = [seat.name for seat in self.policies]
+        rounds = [f"round-{number}" for number in range(2, self.rounds + 1)]
+        if sets and (taken := {*names} & {"validation-tasks", "validation", *rounds}):
+            raise ValueError(
+                f"policies: {min(taken)} is the name of another stage's output. Choose another"
+            )
         for pair in self.contrasts:
             if len({*pair} & {*names}) < 2:
                 raise ValueError(f"contrasts: {list(pair)} must be two of {', '.join(names)}")
