@@ -90,9 +90,8 @@ def test_a_scripts_end_is_short_and_exact(source, status, output):
     assert (result.status, result.output) == (status, output)
 
 
-def test_a_script_that_never_ends_fails_at_the_time_limit(monkeypatch):
-    monkeypatch.setattr("fixloop.script.SECONDS", 0.5)
-    result = run("import time; time.sleep(30)")
+def test_a_script_that_never_ends_fails_at_the_time_limit():
+    result = run_script(environment.build(LOCK), TREE, "import time; time.sleep(30)", seconds=0.5)
     assert (result.failed, result.status) == (True, "hits the time limit")
 
 
