@@ -141,6 +141,34 @@ def test_a_job_dies_with_the_program_that_started_it(nap):
     assert not sleepers(nap)
 
 
+KILLED_AT_THE_START = """
+import os, sys, time
+from fixloop.sandbox import Job, bubblewrap
+
+def die(status):
+    os.close(status)  # As death would, but surely before bwrap writes there.
+    time.sleep(0.2)
+    os.kill(os.getpid(), 9)
+
+bubblewrap._first_process = die
+bubblewrap.Bubblewrap().run(Job(["sleep", sys.argv[1]]))
+"""
+
+
+def test_a_sandbox_dies_with_a_program_that_is_killed_as_it_starts(nap):
+    assert subprocess.run([sys.executable, "-c", KILLED_AT_THE_START, nap]).returncode == -9
+
+    def left():
+        return [p for p in psutil.process_iter(["cmdline"]) if nap in (p.info["cmdline"] or ())]
+
+    deadline = time.monotonic() + 5
+    while (found := left()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    for process in found:
+        process.kill()
+    assert not found
+
+
 def test_one_process_cannot_take_more_than_the_memory_limit():
     result = python("b'x' * 20 * 2**20; print('fits'); b'x' * 100 * 2**20", memory=64 * MIB)
     assert "fits\n" in result.output

@@ -11,8 +11,8 @@ import selectors
 import shutil
 import signal
 import subprocess
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -57,11 +57,29 @@ class Bubblewrap:
                 pass_fds=[channel_end, status_end, *texts.values()],
                 cwd="/",
                 env={},  # --clearenv alone leaves ours readable in /proc/1/environ.
-                start_new_session=True,  # Ctrl-C must not turn into a failed job on the record.
+                process_group=ours.enter_context(_mortal_group()),
             )
             theirs.close()
             stop = partial(_kill, _first_process(status))
             return started(supervise(process, output, channel, job.limits, stop))
+
+
+@contextmanager
+def _mortal_group() -> Iterator[int]:
+    """A process group that is killed when this block ends, or fixloop does.
+
+    --die-with-parent is not enough. If bwrap dies between forking the sandbox's init and letting
+    it go on, as it does when nobody reads its status, that init waits for ever.
+    The group also keeps Ctrl-C from the job, which would go on the record as having failed.
+    """
+    with subprocess.Popen(
+        ["/bin/sh", "-c", "read _; kill -9 0"],
+        stdin=subprocess.PIPE,
+        cwd="/",
+        env={},
+        process_group=0,
+    ) as leader:
+        yield leader.pid
 
 
 def _command(job: Job, texts: Mapping[str, int], channel: int, status: int) -> list[str]:
