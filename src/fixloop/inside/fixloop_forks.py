@@ -12,11 +12,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fixloop.inside.fixloop_disk import Disk
+    from fixloop.inside.fixloop_memory import Memory
     from fixloop.inside.fixloop_pytest import Reporter
-    from fixloop.inside.fixloop_state import Disk, Memory
 else:
+    from fixloop_disk import Disk
+    from fixloop_memory import Memory
     from fixloop_pytest import Reporter
-    from fixloop_state import Disk, Memory
 
 import pytest
 from _pytest import nodes
@@ -119,5 +121,4 @@ class Forking(Reporter):
 
     def among(self, mask: int) -> list[tuple[int, pytest.Item]]:
         bits = bin(mask)[:1:-1].ljust(len(self.number), "0")
-        numbers = [number for number, _ in self.items]
-        return [self.items[place] for place, number in enumerate(numbers) if bits[number] == "1"]
+        return [pair for pair in self.items if bits[pair[0]] == "1"]

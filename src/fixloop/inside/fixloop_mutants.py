@@ -14,14 +14,16 @@ from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fixloop.inside.fixloop_disk import WORK, Disk
     from fixloop.inside.fixloop_forks import Forking, in_fork, limit_cpu
+    from fixloop.inside.fixloop_memory import Memory
     from fixloop.inside.fixloop_pytest import read_request, run
-    from fixloop.inside.fixloop_state import WORK, Disk, Memory
     from fixloop.inside.fixloop_swap import Edit, NeedsImport, live_code, moved
 else:
+    from fixloop_disk import WORK, Disk
     from fixloop_forks import Forking, in_fork, limit_cpu
+    from fixloop_memory import Memory
     from fixloop_pytest import read_request, run
-    from fixloop_state import WORK, Disk, Memory
     from fixloop_swap import Edit, NeedsImport, live_code, moved
 
 _WAITING, _DONE, _NEEDS_IMPORT, _LEFT_STATE = range(4)
@@ -86,8 +88,8 @@ class Mutants(Forking):
         seconds = self.request["seconds"]
         if tests != self.everything:
             in_fork(partial(self._swap, index, swaps, tests, memory), seconds)
-            state, files = self.states[index], disk.clean()
-            if not (state == _LEFT_STATE or (state == _DONE and files)):
+            state, left_files = self.states[index], disk.clean()
+            if not (state == _LEFT_STATE or (state == _DONE and left_files)):
                 return
             self.send(event="begun", index=index)  # With no result to follow, it is run cold.
             self.states[index] = _DONE if disk.spoilt else _WAITING

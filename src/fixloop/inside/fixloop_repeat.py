@@ -10,13 +10,13 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fixloop.inside.fixloop_disk import Disk
     from fixloop.inside.fixloop_forks import Forking, in_fork
     from fixloop.inside.fixloop_pytest import read_request, run
-    from fixloop.inside.fixloop_state import Disk
 else:
+    from fixloop_disk import Disk
     from fixloop_forks import Forking, in_fork
     from fixloop_pytest import read_request, run
-    from fixloop_state import Disk
 
 import pytest
 

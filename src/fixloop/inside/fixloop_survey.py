@@ -18,13 +18,13 @@ from typing import TYPE_CHECKING, Any
 from unittest import TestCase
 
 if TYPE_CHECKING:
+    from fixloop.inside.fixloop_disk import WORK
     from fixloop.inside.fixloop_forks import Forking, in_fork
     from fixloop.inside.fixloop_pytest import read_request, run
-    from fixloop.inside.fixloop_state import WORK
 else:
+    from fixloop_disk import WORK
     from fixloop_forks import Forking, in_fork
     from fixloop_pytest import read_request, run
-    from fixloop_state import WORK
 
 import pytest
 

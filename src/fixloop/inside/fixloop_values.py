@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 _MOST_PARTS, _MOST_FACTS = 200, 50_000
-_HOLDS_OTHERS = 1 << 14
+HOLDS_OTHERS = 1 << 14
+"""The flag of a type whose objects can hold others."""
 # An address, and the name of a temporary file.
 _BY_CHANCE = re.compile(r" at 0x[0-9a-f]+|\btmp\w{8}")
 
@@ -23,7 +24,7 @@ class Entry(NamedTuple):
 
 def is_frozen(value: Any) -> bool:
     kind = type(value)
-    return all(map(is_frozen, value)) if kind is tuple else not kind.__flags__ & _HOLDS_OTHERS
+    return all(map(is_frozen, value)) if kind is tuple else not kind.__flags__ & HOLDS_OTHERS
 
 
 def facts(name: str, root: object, labels: Mapping[int, object]) -> Iterator[int]:
@@ -78,7 +79,7 @@ def _open(value: Any) -> tuple[str, list[Any]]:
         return "dict", [] if "__builtins__" in value else [x for p in value.items() for x in p]
     if kind in (list, tuple):
         return kind.__name__, [*value]
-    if not kind.__flags__ & _HOLDS_OTHERS:
+    if not kind.__flags__ & HOLDS_OTHERS:
         with suppress(Exception):
             return _BY_CHANCE.sub("", repr(value)[:1000]), []
     # Python makes an object's dictionary only when it is asked for, and then holds that instead.

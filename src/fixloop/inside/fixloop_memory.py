@@ -1,4 +1,4 @@
-"""Notices what tests leave behind: in the project's modules, in the process, and on disk."""
+"""Notices what tests leave behind in the project's modules, and in the process."""
 
 from __future__ import annotations
 
@@ -6,8 +6,6 @@ import decimal
 import gc
 import locale
 import os
-import re
-import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,18 +15,17 @@ from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fixloop.inside.fixloop_values import Entry, facts, is_frozen
+    from fixloop.inside.fixloop_disk import WORK
+    from fixloop.inside.fixloop_values import HOLDS_OTHERS, Entry, facts, is_frozen
 else:
-    from fixloop_values import Entry, facts, is_frozen
+    from fixloop_disk import WORK
+    from fixloop_values import HOLDS_OTHERS, Entry, facts, is_frozen
 
-WORK = os.getcwd() + "/"
-_HOME = os.environ["HOME"] + "/"
 _MOST_OBJECTS, _CHUNK = 200_000, 64
 # These lead to the whole interpreter, and change in each test.
 _FOREIGN = ("_pytest", "pluggy", "logging", "typing", "unittest", "_frozen_importlib", "_abc")
 _LEAVES = (ModuleType, CodeType, BuiltinFunctionType)
 _CACHE = type(lru_cache(maxsize=None)(id))
-_TEMPORARY = re.compile(r"pytest-.*|tmp\w{8}.*|\.hypothesis")
 
 
 class Memory:
@@ -100,8 +97,8 @@ class Memory:
         seen = {id(self), id(sys.modules), id(os.environ)}
         for module, name, value, is_namespace in todo:
             kind = type(value)
-            if id(value) in seen or not kind.__flags__ & 1 << 14 or len(seen) > _MOST_OBJECTS:
-                continue  # The flag says that objects of this kind can hold others.
+            if id(value) in seen or not kind.__flags__ & HOLDS_OTHERS or len(seen) > _MOST_OBJECTS:
+                continue
             seen.add(id(value))
             if is_namespace:
                 self._namespaces[len(self._objects)] = dict(value)
@@ -150,53 +147,3 @@ def _process() -> dict[str, object]:
         "setlocale": locale.setlocale(locale.LC_ALL),
         "getcontext": (context.prec, context.rounding),
     }
-
-
-class Disk:
-    """The folders that a test can write to."""
-
-    def __init__(self) -> None:
-        self._before = {path: _stamp(entry) for path, entry in _entries(None)}
-        self.spoilt = False
-        """Whether a file that was there has changed, which only a new sandbox can undo."""
-
-    def write(self, path: str, data: bytes) -> None:
-        with open(WORK + path, "wb") as file:
-            file.write(data)
-        status = os.lstat(WORK + path)
-        self._before[WORK + path] = (status.st_mode, status.st_size, status.st_mtime_ns)
-
-    def clean(self) -> set[str]:
-        """Removes what is new. Gives all that changed, less the names that no other test knows."""
-        changed, left = set(), dict(self._before)
-        try:
-            for path, entry in list(_entries(self._before)):
-                if path not in left:
-                    (shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink)(path)
-                    changed.add(path)
-                elif left[path] == _stamp(entry):
-                    del left[path]
-        except OSError:
-            self.spoilt = True
-        self.spoilt |= bool(left)
-        return {
-            "file " + (path[len(WORK) :] if path.startswith(WORK) else path[len(_HOME) :])
-            for path in changed | {*left}
-            if not _TEMPORARY.fullmatch(os.path.basename(path))
-        }
-
-
-def _entries(known: dict[str, Any] | None) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    folders = [WORK, _HOME]
-    for folder in folders:
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                yield entry.path, entry
-                if entry.is_dir(follow_symlinks=False) and (known is None or entry.path in known):
-                    folders.append(entry.path)
-
-
-def _stamp(entry: os.DirEntry[str]) -> tuple[int, ...]:
-    status = entry.stat(follow_symlinks=False)
-    is_folder = entry.is_dir(follow_symlinks=False)
-    return (status.st_mode,) if is_folder else (status.st_mode, status.st_size, status.st_mtime_ns)
