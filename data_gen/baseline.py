@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from fixloop.config.environment import NO_OVERRIDES, Overrides
-from fixloop.data_gen.forking import flaky_among
+from fixloop.data_gen.flaky import flaky_among
 from fixloop.data_gen.layout import Guess, files_under, guess
 from fixloop.data_gen.mending import DESELECT, count_tests, loosened, obstacles, remedies
 from fixloop.data_gen.project.metadata import licence_of

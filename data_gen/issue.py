@@ -13,13 +13,13 @@ from fixloop.config.tasks import ISSUE_FORMS, IssueForm
 from fixloop.data_gen.examples import SCRIPT, WRONG_RESULT, Failure
 from fixloop.data_gen.slicing.checks import NO_ERROR, expected_error
 from fixloop.data_gen.slicing.names import binds, text_of
+from fixloop.data_gen.templating import TEMPLATES
 from fixloop.parsing import parse_python
 from fixloop.store import digest
 from fixloop.tree import Tree
 
 MESSAGE_LENGTH = 240
 INLINE_LENGTH = 90
-TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("fixloop.data_gen"))
 _ISSUES = TEMPLATES.overlay(trim_blocks=True, undefined=jinja2.StrictUndefined)
 
 

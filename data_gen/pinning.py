@@ -9,7 +9,7 @@ from pathlib import Path
 from fixloop.data_gen import sources
 from fixloop.data_gen.listing import collected, function_of, graded
 from fixloop.data_gen.makings import visible
-from fixloop.data_gen.real.quoting import Piece, quote, unquote
+from fixloop.data_gen.quoting import Piece, quote, unquote
 from fixloop.errors import BadInput, MachineFault
 from fixloop.interpreters import PYTHON, installed
 from fixloop.patch import changed_paths, diff

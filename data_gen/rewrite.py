@@ -8,9 +8,9 @@ from dataclasses import replace
 from fixloop.backends.models import Model
 from fixloop.data_gen.examples import WRONG_RESULT
 from fixloop.data_gen.inject import Made
-from fixloop.data_gen.issue import TEMPLATES
 from fixloop.data_gen.spoilers import fault_of
 from fixloop.data_gen.syntax import words
+from fixloop.data_gen.templating import TEMPLATES
 from fixloop.tree import Tree
 
 TRIES = 2

@@ -5,8 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from fixloop.data_gen.issue import TEMPLATES
 from fixloop.data_gen.real.export import make_parent, require_empty
+from fixloop.data_gen.templating import TEMPLATES
 from fixloop.environment import metadata_files
 from fixloop.history import git_folder
 from fixloop.judge import SECONDS

@@ -1,10 +1,10 @@
 """Mined tasks as a manifest: commits, locks and hashes, from which a clone rebuilds them."""
 
 from fixloop.data_gen.listing import collected, function_of, graded
+from fixloop.data_gen.quoting import Piece, quote, unquote
 from fixloop.data_gen.real.bug import Bug
 from fixloop.data_gen.real.commits import bug_of
 from fixloop.data_gen.real.ledger import Made
-from fixloop.data_gen.real.quoting import Piece, quote, unquote
 from fixloop.errors import BadInput, MachineFault
 from fixloop.git import Repository
 from fixloop.projects import Project

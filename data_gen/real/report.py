@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from fixloop.data_gen.baseline import Baseline
 from fixloop.data_gen.beyond import goes_beyond
 from fixloop.data_gen.examples import WRONG_RESULT, Failure, exposing
-from fixloop.data_gen.issue import TEMPLATES, forms_of, write_issue
+from fixloop.data_gen.issue import forms_of, write_issue
 from fixloop.data_gen.real.bug import Bug
 from fixloop.data_gen.real.commits import added_lines
 from fixloop.data_gen.syntax import parse
+from fixloop.data_gen.templating import TEMPLATES
 from fixloop.overlap import outer_functions
 from fixloop.script import reproduces
 

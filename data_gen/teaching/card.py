@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Self
 
 from fixloop.config.generate import SETBACKS
-from fixloop.data_gen.issue import TEMPLATES
 from fixloop.data_gen.teaching.curation import FLAGGED, REJECTED
 from fixloop.data_gen.teaching.sources import LEAKING, Sound
+from fixloop.data_gen.templating import TEMPLATES
 from fixloop.projects import Project
 from fixloop.store import Record, write_whole
 from fixloop.trajectory import DEMONSTRATIONS

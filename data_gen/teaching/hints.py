@@ -6,11 +6,11 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from fixloop.audit.looks import strings_of
-from fixloop.data_gen.issue import TEMPLATES
 from fixloop.data_gen.teaching.clairvoyance import unseen
 from fixloop.data_gen.teaching.curation import Case
 from fixloop.data_gen.teaching.edits import differences
 from fixloop.data_gen.teaching.notes import Notes
+from fixloop.data_gen.templating import TEMPLATES
 from fixloop.overlap import changed_functions
 from fixloop.patch import changed_paths
 from fixloop.policy import Action, Policy

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fixloop.data_gen.packaged import open_tasks
+from fixloop.data_gen.quoting import SHORTEST, quote, unquote
 from fixloop.data_gen.real.manifest import Pinned, pin
-from fixloop.data_gen.real.quoting import SHORTEST, quote, unquote
 from fixloop.data_gen.real.real30 import MANIFEST, open_real30
 from fixloop.errors import BadInput, MachineFault
 from fixloop.git import open_repository
