@@ -38,7 +38,7 @@ class Balance:
         self._kept = Counter[object]()
         """By class, by project, by both, by function and by symptom."""
         self._missed = Counter[object]()
-        self._reports: set[object] = set()
+        self._signatures: set[object] = set()
         self.total = 0
 
     def next(self) -> Pick | None:
@@ -54,7 +54,7 @@ class Balance:
 
     def is_duplicate(self, entry: Entry) -> bool:
         """Whether a task of this class, in this function, breaks the same tests in the same way."""
-        return _report(entry) in self._reports
+        return _signature(entry) in self._signatures
 
     def record(self, pick: Pick, entry: Entry | None) -> None:
         project, candidate = pick
@@ -64,7 +64,7 @@ class Balance:
             self._missed.update([*functions, (candidate.bug_class, project)])
             return
         self.total += 1
-        self._reports.add(_report(entry))
+        self._signatures.add(_signature(entry))
         self._kept.update([entry.bug_class, project, (entry.bug_class, project), entry.symptom])
         self._kept.update(functions)
 
@@ -107,5 +107,5 @@ class Balance:
         return [Pick(turn[1], candidate) for _, candidate in ranked[:count]]
 
 
-def _report(entry: Entry) -> object:
+def _signature(entry: Entry) -> object:
     return entry.project, entry.bug_class, entry.functions, entry.symptom, hash(entry.fail_to_pass)

@@ -8,8 +8,8 @@ from fixloop.config.environment import NO_OVERRIDES
 from fixloop.config.reading import read_toml
 from fixloop.data_gen.baseline import measure
 from fixloop.data_gen.real.bug import Bug, divide
+from fixloop.data_gen.real.issue import reproducer_for
 from fixloop.data_gen.real.ledger import Ledger, Made
-from fixloop.data_gen.real.report import reproducer_for
 from fixloop.data_gen.real.runs import failing_before, project_of
 from fixloop.data_gen.sources import read_project
 from fixloop.errors import BadInput

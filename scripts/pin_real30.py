@@ -9,7 +9,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from fixloop.data_gen.real.clones import find_clone
-from fixloop.data_gen.real.manifest import pin
+from fixloop.data_gen.real.pinning import pin
 from fixloop.data_gen.real.real30 import MANIFEST
 from fixloop.taskset import TaskSet
 

@@ -11,9 +11,9 @@ from fixloop.data_gen.project.metadata import licence_of
 from fixloop.data_gen.real.bug import Bug, divide
 from fixloop.data_gen.real.dating import as_of
 from fixloop.data_gen.real.ids import files_of
+from fixloop.data_gen.real.issue import issue_for
 from fixloop.data_gen.real.ledger import Made, Unsound
 from fixloop.data_gen.real.listed import Listed, match
-from fixloop.data_gen.real.report import write_report
 from fixloop.data_gen.real.rows import Row
 from fixloop.data_gen.real.runs import failing_before, project_of
 from fixloop.environment import build
@@ -37,7 +37,7 @@ def validate(row: Row, repository: Repository, settings: ImportSettings) -> Made
         raise Unsound("its FAIL_TO_PASS tests pass here without the fix, or flake with it")
     told = {"issue": row.problem_statement.replace("\r\n", "\n").strip(), "reproducer": None}
     if not told["issue"]:  # Many of SWE-smith's rows have none.
-        told = vars(write_report(bug, baseline, failing, row.instance_id))
+        told = vars(issue_for(bug, baseline, failing, row.instance_id))
     entry = bug.entry(id=row.instance_id, fail_to_pass=tuple(failing), **told)
     origin = Origin(
         repo=row.upstream,

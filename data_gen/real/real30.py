@@ -7,7 +7,7 @@ from fixloop import __version__
 from fixloop.cache import section
 from fixloop.data_gen.real.clones import find_clone
 from fixloop.data_gen.real.ledger import Ledger
-from fixloop.data_gen.real.manifest import Pinned, rebuild
+from fixloop.data_gen.real.pinning import PinnedTask, rebuild
 from fixloop.parallel import in_order
 from fixloop.progress import Progress, say
 from fixloop.store import digest, open_output, read_records
@@ -25,11 +25,11 @@ def open_real30(manifest: Path = MANIFEST) -> TaskSet:
         with open_output(folder, "tasks", {"real30": identity}) as output:
             if output.manifest.result is None:
                 say("Building real30. This is done once.")
-                _build([*read_records(manifest, Pinned)], Ledger(output))
+                _build([*read_records(manifest, PinnedTask)], Ledger(output))
     return TaskSet(folder)
 
 
-def _build(pinned: list[Pinned], ledger: Ledger) -> None:
+def _build(pinned: list[PinnedTask], ledger: Ledger) -> None:
     clones = {repo: find_clone([repo]) for repo in sorted({each.origin.repo for each in pinned})}
     todo = [each for each in pinned if each.id not in ledger.kept]
     with Progress("real30", len(pinned), len(ledger.kept)) as progress:

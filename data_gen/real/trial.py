@@ -9,9 +9,9 @@ from fixloop.data_gen.baseline import Baseline, measure
 from fixloop.data_gen.real.bug import Bug
 from fixloop.data_gen.real.commits import added_lines, bug_of, changed_tests
 from fixloop.data_gen.real.dating import as_of
+from fixloop.data_gen.real.issue import gives_the_fix, issue_for
 from fixloop.data_gen.real.ledger import Made, Unsound
 from fixloop.data_gen.real.message import symptoms
-from fixloop.data_gen.real.report import gives_the_fix, write_report
 from fixloop.data_gen.real.runs import failing_before, project_of
 from fixloop.data_gen.syntax import words
 from fixloop.errors import BadInput
@@ -47,18 +47,18 @@ class Miner:
         _refuse_a_feature(bug, failing)
         # Not the commit's own id, by which an agent with a browser would find the fix.
         task_id = f"{baseline.project.name}-{digest(commit.id)[:10]}"
-        report = write_report(bug, baseline, failing, task_id)
+        written = issue_for(bug, baseline, failing, task_id)
         told = symptoms(commit.message, bug.buggy, bug.fixed)
-        issue = report.issue if gives_the_fix(told, bug) else f"{told}\n\n{report.issue}".strip()
+        issue = written.issue if gives_the_fix(told, bug) else f"{told}\n\n{written.issue}".strip()
         if gives_the_fix(issue, bug):
             raise Unsound("its tests cannot be shown without a line of the fix")
         entry = bug.entry(
             id=task_id,
             issue=issue,
             fail_to_pass=tuple(failing),
-            reproducer=report.reproducer,
-            symptom=report.symptom,
-            beyond_issue=report.beyond_issue,
+            reproducer=written.reproducer,
+            symptom=written.symptom,
+            beyond_issue=written.beyond_issue,
         )
         task = Task(task_id, issue, bug.buggy, baseline.project.environment)
         key = AnswerKey(entry.fix, bug.hidden, entry.fail_to_pass, ())

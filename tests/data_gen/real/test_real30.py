@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fixloop.data_gen.packaged import open_tasks
 from fixloop.data_gen.quoting import SHORTEST, quote, unquote
-from fixloop.data_gen.real.manifest import Pinned, pin
+from fixloop.data_gen.real.pinning import PinnedTask, pin
 from fixloop.data_gen.real.real30 import MANIFEST, open_real30
 from fixloop.errors import BadInput, MachineFault
 from fixloop.git import open_repository
@@ -57,7 +57,7 @@ def test_real30_says_which_clone_or_commit_is_missing(tmp_path, monkeypatch):
 
 
 def test_real30_has_thirty_bugs_of_three_projects_each_with_a_reproducer():
-    tasks = [*read_records(MANIFEST, Pinned)]
+    tasks = [*read_records(MANIFEST, PinnedTask)]
     assert len({task.origin.fix_commit for task in tasks}) == len(tasks) == 30
     assert len(Counter(task.origin.repo for task in tasks)) == 3
     assert all(task.reproducer and task.fail_to_pass for task in tasks)

@@ -24,28 +24,28 @@ _LINE = 12
 
 
 @dataclass(frozen=True)
-class Report:
+class WrittenIssue:
     issue: str
     reproducer: str | None
     symptom: str
     beyond_issue: bool | None = None
 
 
-def write_report(bug: Bug, baseline: Baseline, failing: Mapping[str, str], seed: str) -> Report:
+def issue_for(bug: Bug, baseline: Baseline, failing: Mapping[str, str], seed: str) -> WrittenIssue:
     """From a check that stands alone, or else by quoting a test. `failing` gives the reasons."""
     found = exposing(baseline, bug.buggy, [*failing])
     if failure := _proven(bug, baseline, found):
         form, script = random.Random(seed).choice(forms_of(failure)), failure.example.script
         issue = write_issue([(failure, form)], bug.buggy, baseline.project.name)
         beyond = goes_beyond(baseline, bug.buggy, [failure], found)
-        return Report(issue, script, failure.symptom, beyond)
+        return WrittenIssue(issue, script, failure.symptom, beyond)
     test, reason = min(failing.items(), key=lambda pair: len(_source(bug, pair[0])) or 10**9)
     values = baseline.parameters.get(test, {})
     given = [f"{name} = {value}" for name, value in values.items() if value]
     issue = TEMPLATES.get_template("failing_test.md.jinja").render(
         source=_source(bug, test), given=given, test=test.partition("::")[2], reason=reason
     )
-    return Report(issue, None, _symptom(reason.partition(":")[0]))
+    return WrittenIssue(issue, None, _symptom(reason.partition(":")[0]))
 
 
 def reproducer_for(issue: str, bug: Bug, baseline: Baseline, failing: Sequence[str]) -> str | None:

@@ -13,7 +13,7 @@ from fixloop.task import EnvironmentLock
 from fixloop.taskset import Origin, TaskSet
 
 
-class Pinned(Record):
+class PinnedTask(Record):
     """One line of a manifest."""
 
     id: str
@@ -32,7 +32,7 @@ class Pinned(Record):
     digest: str
 
 
-def pin(tasks: TaskSet, task_id: str, repository: Repository) -> Pinned:
+def pin(tasks: TaskSet, task_id: str, repository: Repository) -> PinnedTask:
     entry, project = tasks.entries[task_id], tasks.project(task_id)
     if not (origin := entry.origin) or not origin.fix_commit or not project.surveyed:
         raise BadInput(f"{task_id} was not mined with its whole suite, so it cannot be pinned.")
@@ -41,7 +41,7 @@ def pin(tasks: TaskSet, task_id: str, repository: Repository) -> Pinned:
     # By function, since a case may be named after the time of day.
     ungraded = {*map(function_of, listed - {*project.passing})}
     passing = graded(listed, ungraded, entry.fail_to_pass)
-    return Pinned(
+    return PinnedTask(
         id=task_id,
         origin=origin,
         environment=project.environment,
@@ -57,7 +57,7 @@ def pin(tasks: TaskSet, task_id: str, repository: Repository) -> Pinned:
     )
 
 
-def rebuild(pinned: Pinned, repository: Repository) -> Made:
+def rebuild(pinned: PinnedTask, repository: Repository) -> Made:
     """No test is run: the lists are those that held when the task was mined."""
     origin = pinned.origin
     if not all(map(repository.resolve, (origin.base_commit, origin.fix_commit))):
