@@ -16,10 +16,15 @@ def collected(tree: Tree, lock: EnvironmentLock) -> set[str]:
     return {test for test, why in run.unrun.items() if why == "deselected"}
 
 
+def ungraded_among(tests: Iterable[str], passing: Iterable[str]) -> tuple[str, ...]:
+    """Functions, and not their cases, since a case may be named after the time of day."""
+    return tuple(sorted({*map(function_of, {*tests} - {*passing})}))
+
+
 def graded(
     tests: Iterable[str], ungraded: Iterable[str], failing: Iterable[str] = ()
 ) -> tuple[str, ...]:
-    """`ungraded` names functions, since a case may be named after the time of day."""
+    """The cases of every function but those in `ungraded`, and the `failing` ones."""
     left_out = set(ungraded)
     return tuple(sorted({t for t in tests if function_of(t) not in left_out} | {*failing}))
 

@@ -65,8 +65,7 @@ def remedies(guess: Guess, tree: Tree, run: SuiteRun) -> Iterator[Remedy]:
             yield f"with {older}", replace(guess, testing=(*guess.testing, older))
     broken = [test for test, reason in run.failed.items() if reason not in ("skipped", "xfailed")]
     if (not run.complete and not run.passed) or count_tests(tree, broken) > len(run.passed):
-        for python in guess.pythons:
-            yield f"on Python {python}", replace(_drafting(guess, python=python), pythons=())
+        yield from _other_pythons(guess)
 
 
 def loosened(guess: Guess) -> Iterator[Remedy]:
@@ -75,6 +74,10 @@ def loosened(guess: Guess) -> Iterator[Remedy]:
         names = tuple(dict.fromkeys(map(name_of, guess.testing)))
         yield "with any version of the tests' packages", replace(guess, testing=names)
         yield "with only the packages that the tests import", replace(guess, testing=())
+    yield from _other_pythons(guess)
+
+
+def _other_pythons(guess: Guess) -> Iterator[Remedy]:
     for python in guess.pythons:
         yield f"on Python {python}", replace(_drafting(guess, python=python), pythons=())
 

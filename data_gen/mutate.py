@@ -21,10 +21,9 @@ from fixloop.progress import Progress, say
 from fixloop.projects import save_project
 from fixloop.sandbox import SANDBOX
 from fixloop.store import Output, digest, open_output
-from fixloop.taskset import TASKS, Entry, TaskSet
+from fixloop.taskset import REJECTED, TASKS, Entry, TaskSet
 from fixloop.tree import Tree, pack
 
-DROPPED = "rejected.jsonl"
 BATCH = 32
 """Candidates that share one start of the validator."""
 _REWRITING = Decoding(turn_tokens=1024, temperature=0.7)
@@ -64,12 +63,12 @@ def fill(
     objection: Callable[[Made], str | None] = lambda made: None,
 ) -> None:
     """Completes the folder. `objection` may give a further reason to drop a sound task."""
-    stored: dict[str, Made | Dropped] = {row.id: row for row in output.resume(DROPPED, Dropped)}
+    stored: dict[str, Made | Dropped] = {row.id: row for row in output.resume(REJECTED, Dropped)}
     stored |= {entry.id: Made(entry) for entry in output.resume(TASKS, Entry)}
     done = sum(isinstance(row, Made) for row in stored.values())
     with Progress("tasks", settings.count, done) as progress:
         for row in _search(injectors, settings, stored, model, objection):
-            output.append(*((TASKS, row.entry) if isinstance(row, Made) else (DROPPED, row)))
+            output.append(*((TASKS, row.entry) if isinstance(row, Made) else (REJECTED, row)))
             if isinstance(row, Made):
                 progress.advance()
     _finish(output, settings)
@@ -125,12 +124,13 @@ def _attempt(
 
 def _finish(output: Output, settings: MutateSettings) -> None:
     kept = [entry.rewritten for entry in output.resume(TASKS, Entry)]
-    reasons, leaks = Counter[str](), list[str]()
-    for row in output.resume(DROPPED, Dropped):
+    reasons, leak = Counter[str](), ""
+    for row in output.resume(REJECTED, Dropped):
         reasons[row.reason] += 1
-        leaks += [row.evidence] if row.reason == LEAKS and not leaks else []
+        if row.reason == LEAKS and not leak:
+            leak = row.evidence
     listed = "; ".join(f"{reason} ({count})" for reason, count in reasons.most_common())
-    for leak in leaks:
+    if leak:
         say(f"Left out the tasks that leak. {leak}")
     if not kept:
         cause = listed or "no function has a place for one, with these classes and this split"

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from fixloop.data_gen import sources
-from fixloop.data_gen.listing import collected, function_of, graded
+from fixloop.data_gen.listing import collected, graded, ungraded_among
 from fixloop.data_gen.makings import visible
 from fixloop.data_gen.quoting import Piece, quote, unquote
 from fixloop.errors import BadInput, MachineFault
@@ -78,14 +78,14 @@ def pin(tasks: TaskSet, task_ids: Collection[str], pythons: Sequence[str]) -> Pi
         if not project.source.startswith(("pypi:", "sample:")):
             raise BadInput(f"{project.name} cannot be pinned: it is not a release from PyPI.")
         listed = collected(tree, project.environment)
-        ungraded = {*map(function_of, listed - {*project.passing})}
+        ungraded = ungraded_among(listed, project.passing)
         tests = graded(listed, ungraded)
         own = (entry for entry in entries if entry.project == name)
         projects.append(
             PinnedProject(
                 **project.model_dump(include={"source", "licence", "environment", "unreliable"}),
                 tree=digest(pack(tree)),
-                ungraded=tuple(sorted(ungraded)),
+                ungraded=ungraded,
                 tests=digest(*tests),
                 tasks=tuple(_pin_task(e, tasks.task(e.id).tree, tree, tests) for e in own),
             )

@@ -50,7 +50,8 @@ def import_rows(source: str, folder: Path, settings: ImportSettings) -> TaskSet:
             names = {row.upstream: [row.upstream, row.repo] for row in listed}
             clones = {repo: find_clone(each, settings.repo) for repo, each in names.items()}
             ledger = Ledger(output)
-            todo = [r for r in listed if r.instance_id not in {*ledger.kept, *ledger.set_aside}]
+            done = {*ledger.kept, *ledger.set_aside}
+            todo = [row for row in listed if row.instance_id not in done]
             with Progress("rows", len(listed), len(listed) - len(todo)) as progress:
                 for result in in_order(_Importer(clones, settings).attempt, todo):
                     ledger.add(result)

@@ -1,6 +1,6 @@
 """Mined tasks as a manifest: commits, locks and hashes, from which a clone rebuilds them."""
 
-from fixloop.data_gen.listing import collected, function_of, graded
+from fixloop.data_gen.listing import collected, graded, ungraded_among
 from fixloop.data_gen.quoting import Piece, quote, unquote
 from fixloop.data_gen.real.bug import Bug
 from fixloop.data_gen.real.commits import bug_of
@@ -38,8 +38,7 @@ def pin(tasks: TaskSet, task_id: str, repository: Repository) -> PinnedTask:
         raise BadInput(f"{task_id} was not mined with its whole suite, so it cannot be pinned.")
     bug = bug_of(repository, origin.base_commit, origin.fix_commit)
     listed = collected(bug.after, project.environment)
-    # By function, since a case may be named after the time of day.
-    ungraded = {*map(function_of, listed - {*project.passing})}
+    ungraded = ungraded_among(listed, project.passing)
     passing = graded(listed, ungraded, entry.fail_to_pass)
     return PinnedTask(
         id=task_id,
@@ -51,7 +50,7 @@ def pin(tasks: TaskSet, task_id: str, repository: Repository) -> PinnedTask:
         symptom=entry.symptom,
         beyond_issue=entry.beyond_issue,
         fail_to_pass=entry.fail_to_pass,
-        ungraded=tuple(sorted(ungraded)),
+        ungraded=ungraded,
         unreliable=project.unreliable,
         digest=digest(entry.issue, entry.fix, *passing),
     )

@@ -65,8 +65,7 @@ class Row(Record):
 
     @property
     def upstream(self) -> str:
-        found = _MIRROR.fullmatch(self.repo)
-        return f"{found[1]}/{found[2]}" if found else self.repo
+        return _upstream(self.repo)
 
     @property
     def commit(self) -> str:
@@ -99,8 +98,12 @@ def read(source: str, split: str | None = None, only: Collection[str] = ()) -> l
     return list(rows.values())
 
 
+def _upstream(repo: str) -> str:
+    return f"{found[1]}/{found[2]}" if (found := _MIRROR.fullmatch(repo)) else repo
+
+
 def _names(instance_id: str, repo: str) -> set[str]:
-    upstream = f"{found[1]}/{found[2]}" if (found := _MIRROR.fullmatch(repo)) else repo
+    upstream = _upstream(repo)
     return {instance_id, repo, upstream, upstream.rpartition("/")[2]}
 
 

@@ -62,6 +62,8 @@ class Miner:
         )
         task = Task(task_id, issue, bug.buggy, baseline.project.environment)
         key = AnswerKey(entry.fix, bug.hidden, entry.fail_to_pass, ())
+        if findings := audit_task(task, key):
+            raise Unsound(f"the answer would be in reach. {findings[0]}")
         origin = Origin(
             repo=self.repo,
             base_commit=base,
@@ -90,8 +92,6 @@ class Miner:
             return measure(bug.after, name, undated, self.repo)
 
     def _may_see_the_past(self, task: Task, key: AnswerKey, base: str) -> bool:
-        if findings := audit_task(task, key):
-            raise Unsound(f"the answer would be in reach. {findings[0]}")
         past = replace(task, history=History(self.repository.folder, base))
         return self.settings.history and not history_leaks(past, answer_of(task, key))
 
