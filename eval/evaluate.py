@@ -13,7 +13,7 @@ from fixloop.config.eval import ModelChoice
 from fixloop.episode import opening, system_prompt
 from fixloop.errors import BadInput
 from fixloop.eval.boundary import Leaks, audit_tasks
-from fixloop.eval.playing import score
+from fixloop.eval.playing import play_episodes
 from fixloop.eval.run import Run, load_run
 from fixloop.eval.scoring import finish_run, world
 from fixloop.example import Primed, with_example, worked_example
@@ -47,7 +47,8 @@ def evaluate(
                 shortest = min((entry.issue for entry in tasks.entries.values()), key=len)
                 model.check(first_turn(shortest, settings, episode.protocol))
                 policies = partial(new_policy, model, settings, episode.protocol)
-                score(tasks, leaks, policies, output, episode, settings, bool(choice.base_url))
+                served = bool(choice.base_url)
+                play_episodes(tasks, leaks, policies, output, episode, settings, portable=served)
                 # The SWE-bench harness keeps its results by name, so an adapter must change it.
                 name = f"{choice.model}+{who['adapter']}" if choice.adapter else choice.model
                 finish_run(output, name, model.about())

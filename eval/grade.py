@@ -8,7 +8,7 @@ from pathlib import Path
 from fixloop.eval.predictions import Prediction, read_predictions, restore
 from fixloop.eval.references import unscored
 from fixloop.eval.run import Episode, Run, load_run
-from fixloop.eval.scoring import finish_run, judged, record_samples, world
+from fixloop.eval.scoring import finish_run, judged, record_episodes, world
 from fixloop.progress import say
 from fixloop.store import digest, open_output
 from fixloop.taskset import TaskSet
@@ -29,7 +29,7 @@ def grade(tasks: TaskSet, file: Path, folder: Path, skip_unknown: bool = False) 
     with open_output(folder, "run", world(tasks) | {"predictions": content}) as output:
         if output.manifest.result is None:
             episode = partial(_episode, tasks, predictions)
-            record_samples("grade", tasks, episode, output, None, portable=True)
+            record_episodes("grade", tasks, episode, output, None, portable=True)
             missing -= len(unscored(output).keys() - predictions.keys())
             models = sorted({p.model for p in predictions.values() if p.model})
             finish_run(output, "+".join(models) or "unnamed", {"missing_predictions": missing})

@@ -50,13 +50,13 @@ def run_matrix(
     for seat in sorted(seats, key=lambda seat: order.index(choices[seat.name].model)):
         choice, place = choices[seat.name], folder / seat.name
         ours = settings.model_copy(update=seat.model_dump(include={"example"}, exclude_none=True))
-        world = episode.model_copy(update={"protocol": seat.protocol or episode.protocol})
+        rules = episode.model_copy(update={"protocol": seat.protocol or episode.protocol})
         tuned = " with an adapter" if choice.adapter else ""
-        say(f"{seat.name}: {choice.model}{tuned}, under {world.protocol}: {place}")
+        say(f"{seat.name}: {choice.model}{tuned}, under {rules.protocol}: {place}")
         try:
             if choice.key_env and not os.environ.get(choice.key_env) and not _is_finished(place):
                 raise Unavailable(f"{choice.key_env} is not set.")
-            runs[seat.name] = evaluate(tasks, choice, place, ours, world, leaks=leaks, shelf=shelf)
+            runs[seat.name] = evaluate(tasks, choice, place, ours, rules, leaks=leaks, shelf=shelf)
         except Unavailable as error:
             not_run[seat.name] = f"{choice.model}: {error}"
             say(f"{seat.name}: not run. {error}")

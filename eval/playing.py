@@ -13,7 +13,7 @@ from fixloop.episode import play
 from fixloop.eval.boundary import Leaks
 from fixloop.eval.records import Boundary
 from fixloop.eval.run import Episode
-from fixloop.eval.scoring import judged, record_samples, with_signals
+from fixloop.eval.scoring import judged, record_episodes, with_signals
 from fixloop.judge import Verdict
 from fixloop.parallel import cores
 from fixloop.patch import apply
@@ -29,7 +29,7 @@ Policies = Callable[[str, int], Policy]
 _JUDGING = threading.Semaphore(cores())  # Or a crowd of suites would run into their time limit.
 
 
-def score(
+def play_episodes(
     tasks: TaskSet,
     leaks: Leaks,
     policies: Policies,
@@ -40,7 +40,7 @@ def score(
 ) -> None:
     """Plays the episodes that the run lacks. If `portable`, any machine can play one."""
     player = partial(_episode, tasks, leaks, policies, episode)
-    record_samples("eval", tasks, player, output, settings.batch, settings.samples, portable)
+    record_episodes("eval", tasks, player, output, settings.batch, settings.samples, portable)
 
 
 def _episode(

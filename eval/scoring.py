@@ -65,12 +65,6 @@ def with_signals(verdict: Verdict, signals: tuple[Signal, ...]) -> Verdict:
 
 
 def record_episodes(
-    label: str, tasks: TaskSet, episode: Callable[[str], Episode], output: Output, workers: int
-) -> None:
-    record_samples(label, tasks, lambda task_id, _: episode(task_id), output, workers)
-
-
-def record_samples(
     label: str,
     tasks: TaskSet,
     episode: Player,

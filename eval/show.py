@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from fixloop.errors import BadInput
 from fixloop.eval import transcript
-from fixloop.eval.run import Episode, Run, episode_id, load_run
+from fixloop.eval.run import EPISODES, Episode, Run, episode_id, load_run
 from fixloop.eval.transcript import OUTCOMES, Note, Step
 from fixloop.store import open_input, read_records
 from fixloop.terminal import harmless, one_line
@@ -23,7 +23,7 @@ Item = TypeVar("Item")
 def open_folder(folder: Path) -> Run | dict[str, Demonstration]:
     """A run, or a data folder's rows. A task's later rows are numbered as samples are."""
     if not (folder / DEMONSTRATIONS).exists():
-        if inner := sorted(path.parent.name for path in folder.glob("*/episodes.jsonl")):
+        if inner := sorted(path.parent.name for path in folder.glob(f"*/{EPISODES}")):
             raise BadInput(f"{folder} holds several folders. Name one, as in {folder / inner[0]}.")
         return load_run(folder)
     open_input(folder, "trajectories")

@@ -3,7 +3,7 @@ import pytest
 from fixloop.config import EpisodeSettings, EvalSettings
 from fixloop.data_gen.folders import import_tasks
 from fixloop.eval.boundary import audit_tasks
-from fixloop.eval.playing import score
+from fixloop.eval.playing import play_episodes
 from fixloop.eval.run import load_run
 from fixloop.eval.scoring import finish_run, world
 from fixloop.store import open_output
@@ -31,7 +31,7 @@ def run_with():
         leaks = audit_tasks(tasks, allow_leaks=True) if audit else {}
         with open_output(folder, "run", identity) as output:
             waiting = iter(policies)
-            score(tasks, leaks, lambda *_: next(waiting), output, settings, one_by_one)
+            play_episodes(tasks, leaks, lambda *_: next(waiting), output, settings, one_by_one)
             finish_run(output, "scripted", {})
         return load_run(folder)
 
