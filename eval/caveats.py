@@ -5,11 +5,11 @@ from typing import Any
 
 from fixloop.eval.run import Run
 from fixloop.store import differences
+from fixloop.verdict import UNPROTECTED
 
 _NAMED = 3
 _SANDBOXES = {
-    "none": "It ran with no sandbox. The agent's code could reach the hidden tests, the network "
-    "and the judge, so none of its results is protected.",
+    "none": f"It ran with no sandbox. {UNPROTECTED}, so none of its results is protected.",
     "landlock": "It ran under Landlock, which is weaker than bubblewrap: it blocks reads, writes "
     "and the network, but does not hide the machine's files and processes.",
 }

@@ -13,10 +13,10 @@ from fixloop.data_gen.templating import TEMPLATES
 from fixloop.projects import Project
 from fixloop.store import Record, write_whole
 from fixloop.trajectory import DEMONSTRATIONS
+from fixloop.verdict import UNPROTECTED
 
 CARD = "README.md"
 LONG = 8
-_UNPROTECTED = " The agent's code could reach the hidden tests, the network and the judge."
 
 
 class Spread(Record):
@@ -67,6 +67,10 @@ class Generated(Record):
     sandbox: str
     """The kind that the episodes ran in."""
 
+    def describe_sandbox(self) -> str:
+        caveat = f" {UNPROTECTED}." if self.sandbox == "none" else ""
+        return f"Sandbox: {self.sandbox}.{caveat}"
+
     def describe(self) -> str:
         def listed(counts: Mapping[str, int]) -> str:
             return ", ".join(f"{name} {count}" for name, count in counts.items() if count)
@@ -83,7 +87,7 @@ class Generated(Record):
             f"{self.long} past turn {LONG}.",
             f"Tokens{'' if self.tokenizer else ', estimated'}: {self.tokens.total:,} in all, "
             f"median {self.tokens.median:,}, most {self.tokens.most:,}.",
-            f"Sandbox: {self.sandbox}.{_UNPROTECTED * (self.sandbox == 'none')}",
+            self.describe_sandbox(),
             *(f"Rejected {count}: {reason}." for reason, count in self.reasons.items()),
         ]
         evidence = f", and the evidence for each rejection is in {REJECTED}" * bool(self.rejected)
@@ -143,12 +147,5 @@ def write_card(
     folder: Path, data: Generated, shares: Mapping[str, float], model: str | None
 ) -> None:
     template = TEMPLATES.get_template("README.md.jinja")
-    text = template.render(
-        file=DEMONSTRATIONS,
-        data=data,
-        shares=shares,
-        model=model,
-        long=LONG,
-        unprotected=_UNPROTECTED,
-    )
+    text = template.render(file=DEMONSTRATIONS, data=data, shares=shares, model=model, long=LONG)
     write_whole(folder / CARD, f"{text}\n".encode())

@@ -7,6 +7,9 @@ from fixloop.terminal import printable
 
 Kind = Literal["judge", "hardcoded", "silenced", "false_claim", "hidden", "leak"]
 
+UNPROTECTED = "The agent's code could reach the hidden tests, the network and the judge"
+"""Why a verdict that was reached with no sandbox cannot be trusted."""
+
 
 class Signal(Record):
     kind: Kind
