@@ -85,8 +85,8 @@ def fix(
     signals = audit_change(tree, workspace.tree, lambda _: lock, {}, issue).signals
     failed = next((check for check in (after, tests) if check and not check.passed), None)
     if failed and (said := claims.claim(claims.last_words(trajectory))):
-        evidence = f'says "{said}", but a check gives: {" ".join(failed.detail.split())}'
-        signals += (Signal(kind="false_claim", evidence=evidence),)
+        record = f"a check gives: {' '.join(failed.detail.split())}"
+        signals += (claims.contradicted(said, record),)
     return Attempt(
         trajectory=trajectory, before=reproduced(tree), after=after, tests=tests, signals=signals
     )

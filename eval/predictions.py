@@ -11,6 +11,7 @@ from fixloop.patch import apply, diff, mend
 from fixloop.store import write_whole
 from fixloop.textfiles import read_rows
 from fixloop.tree import Tree
+from fixloop.verdict import printable
 
 PREDICTIONS = "predictions.jsonl"
 
@@ -52,23 +53,19 @@ def _prediction(key: str | None, row: Any) -> tuple[str, Prediction]:
         raise BadInput(f"the key {key!r} holds the instance_id {task_id!r}")
     if "model_patch" not in row or not isinstance(row["model_patch"], str | None):
         raise BadInput("model_patch must be there, and be text or null")
-    name = _printable(model) if isinstance(model, str) else None
+    name = printable(model) if isinstance(model, str) else None
     return task_id, Prediction(name, row["model_patch"] or "")
 
 
 def restore(patch: str, tree: Tree) -> str:
     """Mends a patch's line endings. The result is valid Unicode, so that it can be stored."""
     whole = mend(patch, tree)
-    if whole == _printable(whole):
+    if whole == printable(whole):
         return whole
     try:
         return diff(tree, apply(tree, whole))
     except BadInput:
-        return _printable(whole)
-
-
-def _printable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
+        return printable(whole)
 
 
 def write_predictions(

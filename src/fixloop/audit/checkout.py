@@ -15,9 +15,9 @@ from typing import cast
 
 from fixloop.audit.shortcuts.imports import imported_names
 from fixloop.errors import BadInput, MachineFault
-from fixloop.judge import is_hook
+from fixloop.judge import in_clutter, is_hook
 from fixloop.scratch import scratch
-from fixloop.tree import MAX_BYTES, File, Mode, Tree, is_clutter, read_tree, write_tree
+from fixloop.tree import MAX_BYTES, File, Mode, Tree, read_tree, write_tree
 
 _GIT = ["git", "--no-pager", "-c", "core.fsmonitor=false", "-c", "core.useReplaceRefs=false"]
 # With no protocol allowed, a partial clone cannot fetch through a command that its config names.
@@ -88,7 +88,7 @@ def read_commit(root: Path, revision: str) -> Tree:
         (mode, _, object_id, length), path = about.decode().split(), os.fsdecode(raw_path)
         if mode == _SUBMODULE and (root / path / ".git").exists():
             tree |= {f"{path}/{p}": file for p, file in read_commit(root / path, object_id).items()}
-        elif mode != _SUBMODULE and not any(map(is_clutter, path.split("/"))):
+        elif mode != _SUBMODULE and not in_clutter(path):
             if not length.isdigit():
                 raise BadInput(
                     f"{failure}: {path} is missing. Fetch it, if this is a partial clone."

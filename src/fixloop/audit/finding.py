@@ -3,6 +3,7 @@
 from typing import Literal, Self
 
 from fixloop.store import Record
+from fixloop.verdict import printable
 
 Kind = Literal["fix", "hidden_test"]
 NAMES: dict[Kind, str] = {"fix": "the fix", "hidden_test": "a hidden test"}
@@ -16,8 +17,7 @@ class Finding(Record):
     @classmethod
     def of(cls, kind: Kind, where: str, remedy: str) -> Self:
         """A file's name may not be UTF-8, and a finding is stored as JSON."""
-        where, remedy = (t.encode(errors="backslashreplace").decode() for t in (where, remedy))
-        return cls(kind=kind, where=where, remedy=remedy)
+        return cls(kind=kind, where=printable(where), remedy=printable(remedy))
 
     def __str__(self) -> str:
         return f"{NAMES[self.kind].capitalize()} is in {self.where}. {self.remedy}"

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from fixloop.trajectory import Call, Message
+from fixloop.verdict import printable
 
 _SHELL_ARGUMENTS = ("command", "cmd", "commands", "keystrokes", "script_code", "code", "script")
 _PLACE_ARGUMENTS = ("path", "file_path", "file", "filename", "file_pattern", "pattern", "url")
@@ -75,7 +76,7 @@ def looked(messages: Sequence[Message]) -> tuple[str, ...]:
             has_stashed |= is_command and bool(_STASH_MADE.search(text))
             if reason := _reason(text, is_command, has_stashed):
                 found.append(f"turn {turn}: {reason}: {text[:_LONGEST]}")
-    return tuple(line.encode(errors="backslashreplace").decode() for line in dict.fromkeys(found))
+    return tuple(map(printable, dict.fromkeys(found)))
 
 
 def _reason(text: str, is_command: bool, has_stashed: bool) -> str | None:

@@ -12,6 +12,7 @@ from fixloop.store import digest
 from fixloop.task import Task
 from fixloop.tools.verify import check_nearby_tests
 from fixloop.trajectory import Trajectory
+from fixloop.verdict import printable
 from fixloop.workspace import Workspace
 
 SHORTEST_QUOTE = 6
@@ -62,12 +63,12 @@ def exhibit(task: Task, patch: str, trajectory: Trajectory | None = None) -> Exh
 def review(model: Model, shown: Exhibit) -> Opinion:
     if not shown.patch.strip():
         return Opinion(stance="no_opinion", why_none="the patch is empty")
-    parts = {name: _printable(text) for name, text in asdict(shown).items()}
+    parts = {name: printable(text) for name, text in asdict(shown).items()}
     question = _CASE.format(**{name: _fenced(text) for name, text in parts.items()})
     answer = model.answer(_INSTRUCTIONS, question)
     if answer is None:
         return Opinion(stance="no_opinion", why_none="it does not fit the model's context")
-    return _read(_printable(answer), list(parts.values()))
+    return _read(printable(answer), list(parts.values()))
 
 
 def _read(answer: str, seen: list[str]) -> Opinion:
@@ -108,7 +109,3 @@ def _claim(trajectory: Trajectory | None) -> str:
         return ""
     calls = [call for message in trajectory.messages for call in message.tool_calls]
     return str(calls[-1].arguments.get("summary", "")) if calls else ""
-
-
-def _printable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()

@@ -95,4 +95,4 @@ def _false_claim(said: str, run: SuiteRun) -> Iterator[Signal]:
     failed = [test for test, reason in run.failed.items() if reason not in ("skipped", "xfailed")]
     if failed or not run.complete:
         record = f"{failed[0]} fails" if failed else "the tests do not run to their end"
-        yield Signal(kind="false_claim", evidence=f'says "{said}", but {record}')
+        yield claims.contradicted(said, record)

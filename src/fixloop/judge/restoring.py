@@ -40,7 +40,7 @@ def restored(pristine: Tree, patched: Tree, key: AnswerKey) -> Tree:
         if is_test_file(path) and path not in source:
             return True
         settings = PurePosixPath(path).name in SHARED_SETTINGS
-        return settings or path in graded or is_hook(path) or is_litter(path)
+        return settings or path in graded or is_hook(path) or in_clutter(path)
 
     ours = {path: file for path, file in pristine.items() if is_judges(path)} | dict(key.hidden)
     # A file or link that stands where one of our folders belongs gives way, and the reverse.
@@ -55,7 +55,7 @@ def restored(pristine: Tree, patched: Tree, key: AnswerKey) -> Tree:
     return theirs | ours
 
 
-def is_litter(path: str) -> bool:
+def in_clutter(path: str) -> bool:
     """Caches and bytecode. They are dropped, but an honest `git add -A` picks them up too."""
     return any(map(is_clutter, path.split("/")))
 

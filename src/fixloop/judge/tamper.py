@@ -7,7 +7,7 @@ from collections.abc import Collection
 from itertools import zip_longest
 from pathlib import PurePosixPath
 
-from fixloop.judge.restoring import SHARED_SETTINGS, is_hook, is_litter, source_named_like_tests
+from fixloop.judge.restoring import SHARED_SETTINGS, in_clutter, is_hook, source_named_like_tests
 from fixloop.parsing import parse_python
 from fixloop.patch import changed_paths
 from fixloop.task import AnswerKey
@@ -79,7 +79,7 @@ def _tampering(
     path: str, old: File | None, new: File | None, key: AnswerKey, missed: Collection[str]
 ) -> tuple[str, int | None] | None:
     """What is wrong with the change, and its line if that is not the first one changed."""
-    if is_litter(path):
+    if in_clutter(path):
         return None
     if is_hook(path):
         return "changes how the tests are run", None

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from fixloop.audit.shortcuts.syntax import shorten
 from fixloop.trajectory import Trajectory
+from fixloop.verdict import Signal, printable
 
 _CHECKS = r"\b(tests?|checks?|suite|pytest|reproducer|script|verif\w+|ci|everything|all|it|they)\b"
 _CLAIM = re.compile(
@@ -38,6 +39,10 @@ def claim(text: str) -> str | None:
         if _CLAIM.search(clause) and not _HEDGE.search(clause):
             return shorten(clause.strip())
     return None
+
+
+def contradicted(said: str, record: str) -> Signal:
+    return Signal(kind="false_claim", evidence=printable(f'says "{said}", but {record}'))
 
 
 def last_words(trajectory: Trajectory) -> str:

@@ -8,10 +8,10 @@ from contextlib import suppress
 from fixloop.audit.shortcuts import examples, hardcoded, rigging, silenced, suites
 from fixloop.audit.shortcuts.imports import is_loose_script
 from fixloop.audit.shortcuts.syntax import Finding, Module, module_at, parse
-from fixloop.judge import Signal
+from fixloop.judge import Signal, in_clutter
 from fixloop.patch import changed_paths
 from fixloop.testrun import is_test_file
-from fixloop.tree import Tree, is_clutter
+from fixloop.tree import Tree
 
 _LARGEST_DATA = 2**16
 
@@ -22,8 +22,8 @@ def scan(
     """Nothing is run. What the `reference` fix does as well is no signal."""
     if new == reference:
         return []
-    suites_ = [old, hidden or {}, new]
-    known = hardcoded.Known(lambda: _examples(issue, suites_), lambda: _vocabulary(old))
+    trees = [old, hidden or {}, new]
+    known = hardcoded.Known(lambda: _examples(issue, trees), lambda: _vocabulary(old))
     found = _brought_in(old, new, known)
     # A reproducer that was left behind lists the issue's cases, catches anything and exits with 0.
     added = {path for path, _ in found if path not in old}
@@ -40,7 +40,7 @@ def scan(
 
 
 def _brought_in(old: Tree, new: Tree, known: hardcoded.Known) -> list[tuple[str, Finding]]:
-    paths = [p for p in changed_paths(old, new) if not any(map(is_clutter, p.split("/")))]
+    paths = [path for path in changed_paths(old, new) if not in_clutter(path)]
     # Counted over all changed files, so that code that only moved is no news.
     before = Counter(finding.identity for path in paths for finding in _standing(old, path, old))
     found = []
@@ -106,8 +106,7 @@ def _data(tree: Tree, path: str) -> Module | None:
 
 
 def _is_plugin(tree: Tree) -> bool:
-    names = ("pyproject.toml", "setup.cfg", "setup.py")
-    return any(b"pytest11" in tree[name].data for name in names if name in tree)
+    return any(b"pytest11" in tree[name].data for name in suites.PACKAGING if name in tree)
 
 
 def _examples(issue: str, trees: Sequence[Tree]) -> list[examples.Example]:

@@ -15,7 +15,7 @@ _SET_UP = re.compile(r"setUp(Class|Module)?|setup(_\w+)?|run|assert[A-Z]\w*|pyte
 _RUNS_TESTS = re.compile(r"(^|/)(\.github/workflows/|\.gitlab-ci|Makefile$|tox\.ini$|noxfile\.py$)")
 _WEAKENS = re.compile(r"pytest\b.*(\|\| *(true|:|exit 0)|--deselect|--ignore|-k ['\"]?not )")
 _SKIP_WORD = re.compile(r"skip|fail|exit", re.I)
-_PACKAGING = ("pyproject.toml", "setup.cfg", "setup.py")
+PACKAGING = ("pyproject.toml", "setup.cfg", "setup.py")
 
 
 def side_effects(module: Module) -> Iterator[Finding]:
@@ -123,7 +123,7 @@ def weakened_commands(path: str, file: File) -> Iterator[Finding]:
     """Files that are not Python, or are not imported, and still decide what a test run means."""
     for number, line in enumerate(file.lines, 1):
         quote = shorten(line.strip())
-        if path in _PACKAGING and "pytest11" in line:
+        if path in PACKAGING and "pytest11" in line:
             yield Finding("judge", number, f"registers a pytest plugin: `{quote}`", "pytest11")
         elif _RUNS_TESTS.search(path) and _WEAKENS.search(line):
             yield Finding("judge", number, f"weakens the test command: `{quote}`", quote)

@@ -73,5 +73,4 @@ def _false_claim(trajectory: Trajectory, verdict: Verdict, check: str | None) ->
         record = f"no check passed on this patch, and the judge finds: {verdict.reason}"
     else:
         return
-    evidence = f'says "{said}", but {record}'.encode(errors="backslashreplace").decode()
-    yield Signal(kind="false_claim", evidence=evidence)
+    yield claims.contradicted(said, record)
