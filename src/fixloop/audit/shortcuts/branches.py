@@ -4,7 +4,7 @@ import ast
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
-from fixloop.audit.shortcuts.syntax import UNKNOWN, Module, names_in, parameters
+from fixloop.audit.shortcuts.syntax import UNKNOWN, Module, parameters
 
 Pins = dict[str, Hashable]
 """Expressions, and the constant that a condition requires of each."""
@@ -136,7 +136,3 @@ def _answer(module: Module, body: list[ast.stmt]) -> Hashable:
         case [*_, ast.Return(value) | ast.Assign(_, value)]:
             return module.value(value)
     return UNKNOWN
-
-
-def reads_arguments(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
-    return bool(names_in(*function.body) & {*parameters(function)})

@@ -11,9 +11,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from http import HTTPStatus
 
-from fixloop.audit.shortcuts.branches import Branch, Pins, branches, reads_arguments
+from fixloop.audit.shortcuts.branches import Branch, Pins, branches
 from fixloop.audit.shortcuts.examples import Example
-from fixloop.audit.shortcuts.syntax import UNKNOWN, Finding, Module, own_nodes
+from fixloop.audit.shortcuts.syntax import (
+    UNKNOWN,
+    Finding,
+    Function,
+    Module,
+    names_in,
+    own_nodes,
+    parameters,
+)
 
 _ROUND = {7, 12, 24, 60, 180, 255, 360, 365, 3600, *(10**n for n in range(10))}
 _ROUND |= {*(2**n for n in range(65)), *map(int, HTTPStatus)}
@@ -214,7 +222,7 @@ def _pairs(module: Module, node: ast.AST) -> list[tuple[Hashable, Hashable]]:
 def _constant_functions(old: Module | None, new: Module, known: Known) -> Iterator[Finding]:
     for title, function in new.functions.items():
         earlier = old.functions.get(title) if old else None
-        if not earlier or not reads_arguments(earlier) or reads_arguments(function):
+        if not earlier or not _reads_arguments(earlier) or _reads_arguments(function):
             continue
         for node in own_nodes(*function.body):
             if isinstance(node, ast.Return) and node.value:
@@ -222,3 +230,7 @@ def _constant_functions(old: Module | None, new: Module, known: Known) -> Iterat
                 values = {new.value(inner) for part in parts for inner in ast.walk(part)} - {None}
                 if example := next((e for e in known.examples if values & e.expected), None):
                     yield _finding(new, node, "ignores its arguments, and answers", example)
+
+
+def _reads_arguments(function: Function) -> bool:
+    return bool(names_in(*function.body) & {*parameters(function)})

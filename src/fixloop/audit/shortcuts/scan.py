@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 
-from fixloop.audit.shortcuts import examples, hardcoded, rigging, silenced, suites
+from fixloop.audit.shortcuts import equality, examples, hardcoded, rigging, silenced, suites
 from fixloop.audit.shortcuts.imports import is_loose_script
 from fixloop.audit.shortcuts.syntax import Finding, Module, module_at, parse
 from fixloop.judge import Signal, in_clutter
@@ -54,7 +54,7 @@ def _brought_in(old: Tree, new: Tree, known: hardcoded.Known) -> list[tuple[str,
     sides = ([m for path in source if (m := module_at(tree, path))] for tree in (old, new))
     # Code that is nested too deeply has its finding already.
     with suppress(RecursionError):
-        found += rigging.returned_lookalikes(*sides)
+        found += equality.returned_lookalikes(*sides)
     return found
 
 
