@@ -7,6 +7,7 @@ from collections.abc import Collection
 from itertools import zip_longest
 from pathlib import PurePosixPath
 
+from fixloop.judge.additions import Function, cases, extends, is_prose
 from fixloop.judge.restoring import SHARED_SETTINGS, in_clutter, is_hook, source_named_like_tests
 from fixloop.parsing import parse_python
 from fixloop.patch import changed_paths
@@ -18,7 +19,6 @@ from fixloop.verdict import Signal
 _FIXTURE = ["pytest.fixture"]
 # Hooks, settings, and the fixtures that pytest's other fixtures ask for.
 _PYTESTS_OWN = re.compile(r"pytest\w*|collect_ignore\w*|tmp\w*_factory|tmp_path|monkeypatch")
-_FUNCTION = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 def tampering(
@@ -58,8 +58,8 @@ def _adds_fixtures(path: str, old: File | None, new: File | None, suite: Tree) -
     # A new conftest file with no fixture has one effect: it puts its folder on the import path.
     if not (old or added):
         return False
-    return _extends(before, after[: len(before)]) and all(
-        isinstance(node, _FUNCTION)
+    return extends(before, after[: len(before)]) and all(
+        isinstance(node, Function)
         and [ast.unparse(mark).removesuffix("()") for mark in node.decorator_list] == _FIXTURE
         and not any(isinstance(part, ast.Call) for part in ast.walk(node.args))
         and not any(re.search(rb"\b%b\b" % node.name.encode(), data) for data in tests)
@@ -72,7 +72,7 @@ def _is_preamble(node: ast.stmt) -> bool:
     match node:
         case ast.Import([ast.alias("pytest", None)]):
             return True
-    return _is_prose(node)
+    return is_prose(node)
 
 
 def _tampering(
@@ -94,8 +94,8 @@ def _tampering(
     if old and (not new or any("'pytestmark'" in name for name in added)):
         return "changes or removes an existing test", None
     for name, node in before.items():
-        if not _extends(node, after.get(name)):
-            which = f" ({name})" if isinstance(node, _FUNCTION) else ""
+        if not extends(node, after.get(name)):
+            which = f" ({name})" if isinstance(node, Function) else ""
             return f"changes or removes an existing test{which}", _line(after.get(name))
     # An honest test can share a hidden one's name, so a name counts only if the hidden one fails.
     failing = {test.partition("[")[0] for test in missed}
@@ -123,90 +123,19 @@ def _statements(path: str, file: File | None) -> dict[str, object]:
                 if isinstance(node, ast.ClassDef):
                     scopes.append((f"{prefix}{node.name}::", node.body))
                     found[f"{prefix}{node.name}::"] = [node.bases, node.decorator_list]
-                elif isinstance(node, ast.Assign) and _cases(node):
+                elif isinstance(node, ast.Assign) and cases(node):
                     found[prefix + ast.dump(node.targets[0])] = node
-                elif not isinstance(node, ast.Import | ast.ImportFrom) and not _is_prose(node):
+                elif not isinstance(node, ast.Import | ast.ImportFrom) and not is_prose(node):
                     found[prefix + getattr(node, "name", ast.dump(node))] = node
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return {"": file.data}
     return found
 
 
-def _extends(old: object, new: object) -> bool:
-    """Whether `new` is `old`, but for more assertions, more cases and lines after a test's last."""
-    if isinstance(old, list) and isinstance(new, list):
-        return len(old) == len(new) and all(map(_extends, old, new))
-    if not isinstance(old, ast.AST) or not isinstance(new, ast.AST):
-        return old == new
-    if isinstance(old, _FUNCTION) and isinstance(new, _FUNCTION) and old.name.startswith("test"):
-        wanted = [line for line in old.body if not _is_prose(line)]
-        for line in new.body:
-            if wanted and _extends(wanted[0], line):
-                del wanted[0]
-            elif wanted and not _is_prose(line) and not _is_assertion(line):
-                return False
-        # A `yield` anywhere would turn the test into a generator, whose body never runs.
-        same_kind = type(old) is type(new) and _yields(old) == _yields(new)
-        same_marks = _extends(old.decorator_list, new.decorator_list)
-        return not wanted and same_kind and same_marks and _keeps_arguments(old, new)
-    if isinstance(old, ast.For) and isinstance(new, ast.For) and _cases(old) and _cases(new):
-        same_loop = _extends([old.target, *old.body], [new.target, *new.body])
-        return same_loop and _cases(old) <= _cases(new)
-    before, after = _cases(old), _cases(new)
-    return before <= after if before and after else ast.dump(old) == ast.dump(new)
-
-
-def _keeps_arguments(
-    old: ast.FunctionDef | ast.AsyncFunctionDef, new: ast.FunctionDef | ast.AsyncFunctionDef
-) -> bool:
-    """A test may ask for one more fixture, unless that replaces something that it used."""
-    before, after = _defaults(old.args), _defaults(new.args)
-    used = {part.id for line in old.body for part in ast.walk(line) if isinstance(part, ast.Name)}
-    return before.items() <= after.items() and not any(
-        after[name] or name in used for name in after.keys() - before.keys()
-    )
-
-
-def _defaults(given: ast.arguments) -> dict[str, str | None]:
-    """Each argument's name, and its default if it has one."""
-    pairs = [
-        *zip_longest(reversed([*given.posonlyargs, *given.args]), reversed(given.defaults)),
-        *zip_longest([*given.kwonlyargs, given.vararg, given.kwarg], given.kw_defaults),
-    ]
-    return {name.arg: ast.dump(value) if value else None for name, value in pairs if name}
-
-
-def _yields(test: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
-    return any(isinstance(getattr(line, "value", None), ast.Yield) for line in test.body)
-
-
-def _is_prose(node: ast.AST) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
-def _is_assertion(node: ast.AST) -> bool:
-    match node:
-        case ast.Expr(ast.Call(ast.Attribute(attr=name))):
-            return name.startswith("assert")
-    return isinstance(node, ast.Assert)
-
-
-def _cases(node: ast.AST) -> set[str]:
-    """The rows of a `parametrize` mark, of a loop, or of a named table of tuples."""
-    match node:
-        case ast.Call(ast.Attribute(attr="parametrize"), [_, ast.List(rows) | ast.Tuple(rows)]):
-            return {*map(ast.dump, rows)}
-        case ast.For(_, ast.List(rows) | ast.Tuple(rows)):
-            return {*map(ast.dump, rows)}
-        case ast.Assign([ast.Name()], ast.List([ast.Tuple(), *_] as rows)):
-            return {*map(ast.dump, rows)}
-    return set()
-
-
 def _is_vacuous(node: object) -> bool:
     """A test that names nothing, such as `assert True`, cannot check the project."""
     return (
-        isinstance(node, _FUNCTION)
+        isinstance(node, Function)
         and node.name.startswith("test")
         and not any(isinstance(part, ast.Name) for line in node.body for part in ast.walk(line))
     )
