@@ -1,24 +1,20 @@
 """`fix`: an agent works on a copy of the user's own project, and its patch is checked."""
 
-import shutil
-from pathlib import Path
-
 from fixloop.audit.shortcuts import claims
 from fixloop.audit.work import audit_change
 from fixloop.backends.models import identify, open_model
 from fixloop.config import EpisodeSettings, EvalSettings
 from fixloop.config.eval import ModelChoice
 from fixloop.episode import Watcher, play
-from fixloop.errors import BadInput
 from fixloop.eval.evaluate import first_turn, new_policy
 from fixloop.judge import Signal
-from fixloop.patch import apply, changed_paths
+from fixloop.patch import apply
 from fixloop.script import run_script
 from fixloop.store import Record
 from fixloop.task import EnvironmentLock, Task
 from fixloop.tools.verify import check_nearby_tests
 from fixloop.trajectory import Trajectory
-from fixloop.tree import File, Tree, read_tree
+from fixloop.tree import Tree
 from fixloop.workspace import Workspace
 
 
@@ -90,43 +86,3 @@ def fix(
     return Attempt(
         trajectory=trajectory, before=reproduced(tree), after=after, tests=tests, signals=signals
     )
-
-
-def apply_to(repo: Path, tree: Tree, patch: str) -> None:
-    """`tree` is what was read from `repo`. Nothing is written if a file has changed since."""
-    patched = apply(tree, patch)
-    paths = changed_paths(tree, patched)
-    folders = {str(parent) for path in paths for parent in Path(path).parents}
-    # Also what the agent was never shown, such as an ignored file at the place of a new one.
-    found = read_tree(repo, skip=lambda path: path not in folders and path not in paths)
-    known = {repo / path for path in (*paths, *folders)}
-    for path in sorted({*paths, *found}):
-        is_folder = (repo / path).is_dir() and not (repo / path).is_symlink()
-        hides_more = path in paths and is_folder and {*(repo / path).rglob("*")} - known
-        if found.get(path) != tree.get(path) or hides_more:
-            raise BadInput(
-                f"{repo / path} is not as the agent saw it, so nothing was applied. "
-                "Apply the patch by hand, or run the command again."
-            )
-    for path in paths:
-        if path not in patched:
-            (repo / path).unlink()
-    for path in paths:
-        if path in patched:
-            _write(repo / path, patched[path], tree.get(path))
-
-
-def _write(target: Path, file: File, old: File | None) -> None:
-    """Through a file beside it, so that an interruption leaves no source half written."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    part = target.with_name(f".{target.name}.part")
-    part.unlink(missing_ok=True)
-    if file.mode == "120000":
-        part.symlink_to(file.data.decode(errors="surrogateescape"))
-    else:
-        part.write_bytes(file.data)
-        is_same = old and old.mode == file.mode
-        part.chmod(target.stat().st_mode if is_same else int(file.mode[-3:], 8))
-    if target.is_dir() and not target.is_symlink():
-        shutil.rmtree(target)  # The patch has removed its files.
-    part.replace(target)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from fixloop.errors import BadInput
-from fixloop.eval.fix import apply_to
+from fixloop.eval.applying import apply_to
 from fixloop.patch import diff
 from fixloop.tree import File, read_tree
 from projects import ISSUE, fixloop, write

@@ -82,7 +82,8 @@ def fix(
     flags = dict(locals())
     from fixloop.data_gen.layout import lock_environment
     from fixloop.data_gen.sources import read_project
-    from fixloop.eval.fix import apply_to, fix
+    from fixloop.eval.applying import apply_to
+    from fixloop.eval.fix import fix
     from fixloop.eval.show import turn_lines
     from fixloop.eval.transcript import step
     from fixloop.trajectory import Turn
