@@ -27,8 +27,7 @@ from fixloop.errors import MachineFault
 from fixloop.progress import say
 from fixloop.train import devices, shapes
 from fixloop.train.memory import Memory
-from fixloop.train.prefixes import Example
-from fixloop.train.tokens import IGNORED
+from fixloop.train.tokens import IGNORED, Example
 
 LENGTHS, TINY_LENGTHS = (4096, 8192, 16384), (64, 128, 256)
 SETTINGS = TrainSettings(dropout=0)

@@ -10,8 +10,9 @@ from math import inf
 from typing import NamedTuple
 
 from fixloop.train.devices import Device, gains_by_packing
-from fixloop.train.prefixes import Example, Run, grow
+from fixloop.train.prefixes import Run, grow
 from fixloop.train.shapes import Shapes
+from fixloop.train.tokens import Example
 
 HEAD_ROWS = 128
 """Rows of logits that exist at one time."""

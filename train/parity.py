@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from fixloop.train.passes import Passes
-from fixloop.train.prefixes import Example, Run
+from fixloop.train.prefixes import Run
+from fixloop.train.tokens import Example
 
 
 class Step(NamedTuple):

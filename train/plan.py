@@ -14,10 +14,10 @@ from fixloop.train import devices, shapes
 from fixloop.train.data import load
 from fixloop.train.devices import GIB
 from fixloop.train.memory import Memory
-from fixloop.train.prefixes import Example
 from fixloop.train.preparing import Counts, prepare
 from fixloop.train.schedule import Schedule
 from fixloop.train.sizing import Plan
+from fixloop.train.tokens import Example
 
 # The first step has the longest sequence, and the rest are in random order.
 _SAMPLED_STEPS = 200

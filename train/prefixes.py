@@ -4,20 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from fixloop.train.tokens import IGNORED
-
-
-@dataclass(frozen=True)
-class Example:
-    task: str
-    trajectory: int
-    """A template that rewrites earlier turns makes several examples of one trajectory."""
-    ids: list[int]
-    labels: list[int]
-
-    @property
-    def loss_tokens(self) -> int:
-        return sum(label != IGNORED for label in self.labels[1:])
+from fixloop.train.tokens import IGNORED, Example
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from fixloop.chat import Chat
 from fixloop.config import TrainSettings
 from fixloop.errors import BadInput
 from fixloop.store import Record
-from fixloop.train.prefixes import Example
 from fixloop.train.schedule import Schedule, make_schedule
 from fixloop.train.tokens import tokenize
 from fixloop.trajectory import Demonstration
@@ -47,7 +46,7 @@ def prepare(
 ) -> tuple[Schedule, Counts]:
     limit = min(settings.max_tokens, context)
     found = tokenize(rows, chat, limit, settings.too_long)
-    if not found.labels:
+    if not found.examples:
         remedy = "Raise --max-tokens."
         if limit == context:
             split = " or --too-long split" if settings.too_long == "drop" else ""
@@ -58,8 +57,7 @@ def prepare(
             if found.too_long
             else "There is nothing to train on: the data has no turn with loss."
         )
-    examples = list(map(Example, found.tasks, found.rows, found.input_ids, found.labels))
-    schedule = make_schedule(examples, settings)
+    schedule = make_schedule(found.examples, settings)
     return schedule, Counts(
         trajectories=len({example.trajectory for example in schedule.examples}),
         held_out=len({example.trajectory for example in schedule.held_out}),

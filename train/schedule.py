@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from fixloop.config import TrainSettings
 from fixloop.store import digest
-from fixloop.train.prefixes import Example
+from fixloop.train.tokens import Example
 
 MOST_HELD_OUT = 32
 Item = TypeVar("Item")

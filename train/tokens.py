@@ -12,13 +12,22 @@ IGNORED = -100
 TooLong = Literal["drop", "split"]
 
 
+@dataclass(frozen=True)
+class Example:
+    task: str
+    trajectory: int
+    """A template that rewrites earlier turns makes several examples of one trajectory."""
+    ids: list[int]
+    labels: list[int]
+
+    @property
+    def loss_tokens(self) -> int:
+        return sum(label != IGNORED for label in self.labels[1:])
+
+
 @dataclass
-class Examples:
-    input_ids: list[list[int]] = field(default_factory=list)
-    labels: list[list[int]] = field(default_factory=list)
-    rows: list[int] = field(default_factory=list)
-    """The row that each sequence came from. A template that rewrites history makes several."""
-    tasks: list[str] = field(default_factory=list)
+class Tokenized:
+    examples: list[Example] = field(default_factory=list)
     too_long: int = 0
     """Trajectories that were dropped whole."""
     split: int = 0
@@ -32,21 +41,19 @@ def tokenize(
     chat: Chat,
     max_tokens: int,
     too_long: TooLong = "drop",
-) -> Examples:
+) -> Tokenized:
     """No turn is ever cut, or trained on with less context than it has in evaluation."""
-    examples = Examples()
+    found = Tokenized()
     for number, row in enumerate(rows):
         kept, lost_turns = fitting(sequences(row, chat), max_tokens, too_long)
-        examples.split += bool(lost_turns and kept)
-        examples.too_long += bool(lost_turns and not kept)
-        examples.lost_turns += lost_turns
+        found.split += bool(lost_turns and kept)
+        found.too_long += bool(lost_turns and not kept)
+        found.lost_turns += lost_turns
         for tokens in kept:
             pairs = zip(tokens.ids, tokens.loss, strict=True)
-            examples.input_ids.append(tokens.ids)
-            examples.labels.append([token if loss else IGNORED for token, loss in pairs])
-            examples.rows.append(number)
-            examples.tasks.append(row.task_id)
-    return examples
+            labels = [token if loss else IGNORED for token, loss in pairs]
+            found.examples.append(Example(row.task_id, number, tokens.ids, labels))
+    return found
 
 
 def sequences(row: Demonstration, chat: Chat) -> list[Tokens]:

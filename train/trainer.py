@@ -21,8 +21,8 @@ from fixloop.train.architecture import add_adapters
 from fixloop.train.devices import GIB, Device, out_of_memory
 from fixloop.train.memory import Memory
 from fixloop.train.passes import Passes
-from fixloop.train.prefixes import Example
 from fixloop.train.schedule import Schedule, share_of
+from fixloop.train.tokens import Example
 
 
 class Trainer(trl.SFTTrainer):  # type: ignore[misc]

@@ -12,9 +12,9 @@ from fixloop.train import attention, shapes
 from fixloop.train.architecture import add_adapters, obstacle
 from fixloop.train.parity import our_step, plain_step, wake
 from fixloop.train.passes import Passes
-from fixloop.train.prefixes import Example, grow
+from fixloop.train.prefixes import grow
 from fixloop.train.projections import Projection
-from fixloop.train.tokens import IGNORED
+from fixloop.train.tokens import IGNORED, Example
 from models import family_model, save_quantised, tiny_model
 
 pytestmark = pytest.mark.model

@@ -16,8 +16,9 @@ from fixloop.train.memory import Memory
 from fixloop.train.parity import our_step
 from fixloop.train.passes import Passes
 from fixloop.train.plan import plan
-from fixloop.train.prefixes import Example, grow
+from fixloop.train.prefixes import grow
 from fixloop.train.qlora import train
+from fixloop.train.tokens import Example
 from models import save_family
 
 pytestmark = pytest.mark.model

@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 
 from fixloop.config import TrainSettings
-from fixloop.train.prefixes import Example
 from fixloop.train.schedule import make_schedule, share_of
+from fixloop.train.tokens import Example
 
 
 def examples(chance):

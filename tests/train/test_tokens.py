@@ -29,10 +29,11 @@ def chat():
 
 def test_a_trajectory_that_just_fits_is_kept_whole_to_its_last_good_turn(chat):
     [whole] = chat.sequences(ROW.messages)
-    examples = tokenize([ROW], chat, len(whole.ids))
-    assert examples.input_ids == [whole.ids] and len(whole.ids) > 1024
-    assert examples.labels[0][-1] == chat.end_of_turn
-    assert (examples.too_long, examples.split, examples.lost_turns) == (0, 0, 0)
+    found = tokenize([ROW], chat, len(whole.ids))
+    [example] = found.examples
+    assert example.ids == whole.ids and len(whole.ids) > 1024
+    assert example.labels[-1] == chat.end_of_turn
+    assert (found.too_long, found.split, found.lost_turns) == (0, 0, 0)
 
 
 @pytest.mark.parametrize(
@@ -43,15 +44,15 @@ def test_one_token_too_many_is_split_at_a_turn_or_dropped_and_counted(
     chat, too_long, turn, kept, counts
 ):
     [whole] = chat.sequences(ROW.messages)
-    examples = tokenize([ROW], chat, whole.turns[turn].stop - 1, too_long)
-    assert examples.input_ids == [whole.ids[: whole.turns[0].stop]] * kept
-    assert (examples.too_long, examples.split, examples.lost_turns) == counts
+    found = tokenize([ROW], chat, whole.turns[turn].stop - 1, too_long)
+    assert [e.ids for e in found.examples] == [whole.ids[: whole.turns[0].stop]] * kept
+    assert (found.too_long, found.split, found.lost_turns) == counts
 
 
 def test_the_mask_that_is_shown_is_the_one_that_is_trained(chat):
     mask = show_tokens(ROW, chat, TrainSettings())
     shown = [t if span.loss else IGNORED for span in mask.sequences[0] for t in span.ids]
-    assert [shown] == tokenize([ROW], chat, 8192).labels
+    assert [shown] == [e.labels for e in tokenize([ROW], chat, 8192).examples]
     text = "\n".join(line for _, line in mask.lines())
     assert "assistant\n⟦Look.\n<tool_call>" in text and "</tool_call><|im_end|>⟧" in text
     assert "assistant\nWrong." in text
