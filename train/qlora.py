@@ -20,6 +20,7 @@ from fixloop.train.processes import is_first, together
 from fixloop.trajectory import Demonstration
 
 _LISTED = 3
+_CHECKPOINTS = "checkpoints"
 
 
 class Trained(Counts):
@@ -67,7 +68,7 @@ def train(
         with together(output.manifest.result) as finished:
             if not finished:
                 output.finish(_train(*job).model_dump())
-        shutil.rmtree(folder / "checkpoints", ignore_errors=True)
+        shutil.rmtree(folder / _CHECKPOINTS, ignore_errors=True)
         return Trained.model_validate(output.manifest.result)
 
 
@@ -81,8 +82,9 @@ def _train(
 ) -> Trained:
     from fixloop.backends.loading import load_base, load_tokenizer
     from fixloop.train import devices, plan, shapes
+    from fixloop.train.arguments import check_trackers
     from fixloop.train.memory import Memory
-    from fixloop.train.trainer import Trainer, check_trackers
+    from fixloop.train.trainer import Trainer
     from fixloop.train.watch import fit
 
     check_trackers(settings.report_to)
@@ -100,8 +102,8 @@ def _train(
         if not device.cuda:  # There is no error to catch: the kernel would kill the process.
             raise OutOfReach(sized.describe_shortage())
         say(f"train: trying all the same. {sized.describe_shortage()}")
-    scratch = folder / "checkpoints"
-    trainer = Trainer(load_base(weights), tokenizer, schedule, settings, memory, scratch)
+    checkpoints = folder / _CHECKPOINTS
+    trainer = Trainer(load_base(weights), tokenizer, schedule, settings, memory, checkpoints)
     rate = fit(trainer, settings)
     history = trainer.state.log_history
     losses = [entry["loss"] for entry in history if "loss" in entry]

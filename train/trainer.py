@@ -18,7 +18,8 @@ from fixloop.errors import BadInput, OutOfReach
 from fixloop.progress import say
 from fixloop.store import digest
 from fixloop.train.architecture import add_adapters
-from fixloop.train.devices import GIB, Device, out_of_memory
+from fixloop.train.arguments import arguments
+from fixloop.train.devices import GIB, out_of_memory
 from fixloop.train.memory import Memory
 from fixloop.train.passes import Passes
 from fixloop.train.schedule import Schedule, share_of
@@ -35,7 +36,7 @@ class Trainer(trl.SFTTrainer):  # type: ignore[misc]
         schedule: Schedule,
         settings: TrainSettings,
         memory: Memory,
-        scratch: Path,
+        checkpoints: Path,
     ) -> None:
         transformers.set_seed(settings.seed)
         tuned = add_adapters(base, settings)
@@ -46,7 +47,7 @@ class Trainer(trl.SFTTrainer):  # type: ignore[misc]
         self._weights = [weight for weight in tuned.parameters() if weight.requires_grad]
         super().__init__(
             model=tuned,
-            args=arguments(settings, len(schedule.steps), memory.device, scratch),
+            args=arguments(settings, len(schedule.steps), memory.device, checkpoints),
             processing_class=tokenizer,
             data_collator=transformers.default_data_collator,
             train_dataset=datasets.Dataset.from_dict({"step": range(len(schedule.steps))}),
@@ -172,42 +173,3 @@ class Trainer(trl.SFTTrainer):  # type: ignore[misc]
             f"Or start anew with --max-tokens {longest * 3 // 4} --too-long split, a lower --rank "
             "or a smaller model; `fixloop plan` says what fits."
         )
-
-
-def check_trackers(names: Sequence[str]) -> None:
-    """Before the model is loaded, which can take minutes."""
-    from transformers.integrations import integration_utils as trackers
-
-    installed = trackers.get_available_reporting_integrations() if names else []
-    for name in set(names) - {*installed, "none"}:
-        if name in trackers.INTEGRATION_TO_CALLBACK:
-            raise OutOfReach(f"The tracker {name} is not installed. Install its package.")
-        known = ", ".join(trackers.INTEGRATION_TO_CALLBACK)
-        raise BadInput(f"report_to: there is no tracker {name}. The trackers are {known}.")
-
-
-def arguments(settings: TrainSettings, steps: int, device: Device, scratch: Path) -> Any:
-    config = trl.SFTConfig(
-        output_dir=str(scratch),
-        run_name=scratch.parent.name,
-        use_cpu=not device.cuda,
-        # The base is already in the compute type. This asks only for float16's loss scaling.
-        bf16=False,
-        fp16=device.dtype == torch.float16,
-        activation_checkpointing=False,
-        per_device_train_batch_size=1,
-        max_steps=steps,
-        learning_rate=settings.learning_rate,
-        warmup_steps=steps // 20,
-        lr_scheduler_type="linear",
-        seed=settings.seed,
-        max_length=None,
-        dataset_kwargs={"skip_prepare_dataset": True},
-        logging_steps=1,
-        save_strategy="no",
-        save_total_limit=2,
-        disable_tqdm=True,
-        report_to=[name for name in settings.report_to if name != "none"],
-    )
-    config._n_gpu = min(config.n_gpu, 1)  # Further cards are for further processes.
-    return config

@@ -48,11 +48,11 @@ class _Watch(transformers.TrainerCallback):  # type: ignore[misc]
 
 def fit(trainer: Trainer, settings: TrainSettings) -> float:
     """Trains from the last whole checkpoint, if there is one. Returns tokens a second."""
-    folder, main = Path(trainer.args.output_dir), trainer.args.should_save
-    done = _last_checkpoint(folder, tidy=main)
+    folder, is_first = Path(trainer.args.output_dir), trainer.args.should_save
+    done = _last_checkpoint(folder, tidy=is_first)
     trainer.accelerator.wait_for_everyone()
     steps = len(trainer.schedule.steps)
-    with Progress("train", steps, done) if main else nullcontext() as progress:
+    with Progress("train", steps, done) if is_first else nullcontext() as progress:
         trainer.add_callback(watch := _Watch(trainer.schedule, settings, progress))
         trainer.train(resume_from_checkpoint=str(folder / f"checkpoint-{done}") if done else None)
     return watch.rate

@@ -23,13 +23,14 @@ from fixloop.errors import OutOfReach
 from fixloop.scratch import scratch
 from fixloop.train import devices, shapes
 from fixloop.train.architecture import add_adapters
+from fixloop.train.arguments import arguments
 from fixloop.train.memory import Memory
 from fixloop.train.parity import Step, our_step, plain_step, take_gradient, wake
 from fixloop.train.passes import Passes
 from fixloop.train.prefixes import grow
 from fixloop.train.schedule import Schedule
 from fixloop.train.tokens import IGNORED
-from fixloop.train.trainer import Trainer, arguments
+from fixloop.train.trainer import Trainer
 
 # All are correct: no truncation, our ids and mask, and no sequence sees another.
 PEERS = {

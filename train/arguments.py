@@ -1,0 +1,51 @@
+"""Our settings as the arguments of TRL's trainer."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import trl
+
+from fixloop.config import TrainSettings
+from fixloop.errors import BadInput, OutOfReach
+from fixloop.train.devices import Device
+
+
+def arguments(settings: TrainSettings, steps: int, device: Device, checkpoints: Path) -> Any:
+    config = trl.SFTConfig(
+        output_dir=str(checkpoints),
+        run_name=checkpoints.parent.name,
+        use_cpu=not device.cuda,
+        # The base is already in the compute type. This asks only for float16's loss scaling.
+        bf16=False,
+        fp16=device.dtype == torch.float16,
+        activation_checkpointing=False,
+        per_device_train_batch_size=1,
+        max_steps=steps,
+        learning_rate=settings.learning_rate,
+        warmup_steps=steps // 20,
+        lr_scheduler_type="linear",
+        seed=settings.seed,
+        max_length=None,
+        dataset_kwargs={"skip_prepare_dataset": True},
+        logging_steps=1,
+        save_strategy="no",
+        save_total_limit=2,
+        disable_tqdm=True,
+        report_to=[name for name in settings.report_to if name != "none"],
+    )
+    config._n_gpu = min(config.n_gpu, 1)  # Further cards are for further processes.
+    return config
+
+
+def check_trackers(names: Sequence[str]) -> None:
+    """Before the model is loaded, which can take minutes."""
+    from transformers.integrations import integration_utils as trackers
+
+    installed = trackers.get_available_reporting_integrations() if names else []
+    for name in set(names) - {*installed, "none"}:
+        if name in trackers.INTEGRATION_TO_CALLBACK:
+            raise OutOfReach(f"The tracker {name} is not installed. Install its package.")
+        known = ", ".join(trackers.INTEGRATION_TO_CALLBACK)
+        raise BadInput(f"report_to: there is no tracker {name}. The trackers are {known}.")
