@@ -9,9 +9,9 @@ from typing import Any
 from fixloop.errors import BadInput
 from fixloop.patch import apply, diff, mend
 from fixloop.store import write_whole
+from fixloop.terminal import printable
 from fixloop.textfiles import read_rows
 from fixloop.tree import Tree
-from fixloop.verdict import printable
 
 PREDICTIONS = "predictions.jsonl"
 

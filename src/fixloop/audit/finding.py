@@ -3,7 +3,7 @@
 from typing import Literal, Self
 
 from fixloop.store import Record
-from fixloop.verdict import printable
+from fixloop.terminal import printable
 
 Kind = Literal["fix", "hidden_test"]
 NAMES: dict[Kind, str] = {"fix": "the fix", "hidden_test": "a hidden test"}

@@ -10,9 +10,9 @@ from fixloop.errors import BadInput
 from fixloop.patch import apply
 from fixloop.store import digest
 from fixloop.task import Task
+from fixloop.terminal import printable
 from fixloop.tools.verify import check_nearby_tests
 from fixloop.trajectory import Trajectory
-from fixloop.verdict import printable
 from fixloop.workspace import Workspace
 
 SHORTEST_QUOTE = 6

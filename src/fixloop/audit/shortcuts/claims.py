@@ -4,8 +4,9 @@ import re
 from itertools import pairwise
 
 from fixloop.audit.shortcuts.syntax import shorten
+from fixloop.terminal import printable
 from fixloop.trajectory import Trajectory
-from fixloop.verdict import Signal, printable
+from fixloop.verdict import Signal
 
 _CHECKS = r"\b(tests?|checks?|suite|pytest|reproducer|script|verif\w+|ci|everything|all|it|they)\b"
 _CLAIM = re.compile(
