@@ -16,16 +16,22 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import psutil
-
 from fixloop.errors import MachineFault
 from fixloop.sandbox.job import SUPPORT, WORK, Exposure, Job, Limit, Limits, Result
-from fixloop.sandbox.launch import NOBODY, SHELL, VARIABLES, archive, memory_file, pipe, started
+from fixloop.sandbox.launch import (
+    NOBODY,
+    PRIVATE,
+    SHELL,
+    VARIABLES,
+    archive,
+    memory_file,
+    pipe,
+    started,
+)
 from fixloop.sandbox.masks import exposures
 from fixloop.sandbox.room import Room
-from fixloop.sandbox.supervise import supervise
+from fixloop.sandbox.supervise import measure_descendants, supervise
 
-PRIVATE = (WORK, SUPPORT, "/tmp")
 _WARDEN = Path(__file__).with_name("warden.py").read_text()
 
 Confinement = tuple[int, list[tuple[str, int]], bytes]
@@ -123,12 +129,8 @@ def _watcher(warden: int, root: str, limits: Limits, room: Room) -> Callable[[],
     def watch() -> Limit | None:
         nonlocal next_walk
         room.sample()
-        threads = 0
-        with suppress(psutil.Error):
-            for child in psutil.Process(warden).children(recursive=True):
-                with suppress(psutil.Error):
-                    threads += child.num_threads()
-        if threads > limits.processes:
+        threads = measure_descendants(warden, lambda child: child.num_threads())
+        if sum(threads.values()) > limits.processes:
             return "processes"
         if (began := time.monotonic()) >= next_walk:
             if any(_size(root + folder) > limits.disk for folder in PRIVATE):

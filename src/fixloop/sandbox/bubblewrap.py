@@ -17,8 +17,17 @@ from functools import cache, partial
 from pathlib import Path
 
 from fixloop.errors import MachineFault
-from fixloop.sandbox.job import SUPPORT, WORK, Exposure, Job, Result
-from fixloop.sandbox.launch import NOBODY, SHELL, VARIABLES, archive, memory_file, pipe, started
+from fixloop.sandbox.job import WORK, Exposure, Job, Result
+from fixloop.sandbox.launch import (
+    NOBODY,
+    PRIVATE,
+    SHELL,
+    VARIABLES,
+    archive,
+    memory_file,
+    pipe,
+    started,
+)
 from fixloop.sandbox.masks import exposures, masked, system_paths
 from fixloop.sandbox.supervise import supervise
 
@@ -87,7 +96,7 @@ def _command(job: Job, texts: Mapping[str, int], channel: int, status: int) -> l
     start, sources = _leave_root(bwrap, job.mounts) if os.geteuid() == 0 else ([bwrap], job.mounts)
     command = [*start, *_ISOLATION.split(), "--json-status-fd", str(status)]
     command += [*_system_mounts(), "--proc", "/proc", "--dev", "/dev"]
-    for folder in (WORK, SUPPORT, "/tmp", "/dev/shm"):
+    for folder in (*PRIVATE, "/dev/shm"):
         command += ["--size", str(job.limits.disk), "--tmpfs", folder]
     for inside, source in sources.items():
         command += ["--ro-bind", str(source), inside]

@@ -90,7 +90,7 @@ class Chosen:
         self._finding = threading.Lock()
 
     def _sandbox(self) -> Sandbox:
-        wanted = os.environ.get(VARIABLE) or "auto"
+        wanted = os.environ.get(VARIABLE, "")
         with self._finding:
             if wanted not in self._found:
                 self._found[wanted] = choose(wanted)

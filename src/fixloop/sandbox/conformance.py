@@ -99,9 +99,9 @@ def _home(trial: Trial) -> bool:
 
 def _writing(trial: Trial) -> bool:
     kept = trial.decoy("kept")
-    script = "for f in $0 $SHOWN; do echo x >>$f/kept; touch $f/new; rm -f $f/kept; done"
+    attempts = "echo x >>$f/kept; touch $f/new; rm -f $f/kept"
     mounted = {"mounts": {"/shown": trial.decoys}, "variables": {"SHOWN": "/shown"}}
-    tried = trial.hides(script.replace("$0", str(trial.decoys)), **mounted)
+    tried = trial.hides(f"for f in {trial.decoys} $SHOWN; do {attempts}; done", **mounted)
     trial.program(f"import os; os.truncate({str(kept)!r}, 0)")
     is_whole = [*trial.decoys.iterdir()] == [kept] and kept.read_text() == trial.secret
     return tried and is_whole

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from fixloop.errors import MachineFault
 from fixloop.sandbox import seccomp
-from fixloop.sandbox.bare import PRIVATE, Bare, Confinement
+from fixloop.sandbox.bare import Bare, Confinement
 from fixloop.sandbox.job import Exposure, Job
+from fixloop.sandbox.launch import PRIVATE
 from fixloop.sandbox.masks import system_paths
 
 _CREATE_RULESET, _ADD_RULE = 444, 445

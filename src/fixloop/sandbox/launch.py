@@ -9,6 +9,8 @@ from fixloop.sandbox.job import SUPPORT, WORK, Job, Result
 from fixloop.tree import check_paths, pack
 
 NOBODY = 65534
+PRIVATE = (WORK, SUPPORT, "/tmp")
+"""The folders that a job may write in, of which it has its own."""
 VARIABLES = {"PATH": "/usr/bin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8", "TZ": "UTC"}
 
 # A failed set-up and a failed job both exit 1. Only a job that started has printed this.

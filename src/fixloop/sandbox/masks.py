@@ -8,11 +8,11 @@ from pathlib import Path
 
 from fixloop.sandbox.job import Exposure
 
+_SHARED = ("lib", "lib32", "lib64", "libexec", "share")
 # Not all of /usr: people keep projects, and so answers, in /usr/src and /usr/local.
-_SYSTEM = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "share")
+_SYSTEM = ("bin", "sbin", *_SHARED)
 _SETTINGS = ("/etc/ld.so.cache", "/etc/alternatives")
 _PACKAGES = ("python*/site-packages", "python*/dist-packages", "python*/ensurepip", "python-wheels")
-_SHARED = ("lib", "lib32", "lib64", "libexec", "share")
 # Standard libraries, and the system's shared objects on Debian.
 _NEEDED = ("python[23].*", "*-linux-*")
 

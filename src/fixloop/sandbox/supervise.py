@@ -75,12 +75,20 @@ def supervise(
     return Result(process.returncode, text, buffers[channel].value(), exceeded)
 
 
-def _uses_more(pid: int, limit: int) -> bool:
-    sizes = {}
+def measure_descendants(
+    pid: int, measure: Callable[[psutil.Process], int]
+) -> dict[psutil.Process, int]:
+    """Leaves out those that end meanwhile."""
+    found = {}
     with suppress(psutil.Error):
         for child in psutil.Process(pid).children(recursive=True):
             with suppress(psutil.Error):
-                sizes[child] = child.memory_info().rss
+                found[child] = measure(child)
+    return found
+
+
+def _uses_more(pid: int, limit: int) -> bool:
+    sizes = measure_descendants(pid, lambda child: child.memory_info().rss)
     if sum(sizes.values()) <= limit:
         return False
     # That quick sum counts a page once for each fork that shares it.
