@@ -1,6 +1,7 @@
-"""Each stage is killed, interrupted, starved of disk and run twice at once, and loses nothing.
+"""Stages are killed, interrupted, starved of disk and run twice at once, and lose nothing.
 
 Training and a server that dies have tests of their own, beside the trainer's and the client's.
+Set $FAULT_SEED to strike at other moments.
 """
 
 import json
@@ -13,14 +14,21 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from fixloop.cli import app
+from fixloop.patch import diff
 from fixloop.taskset import TaskSet
-from projects import fixloop, fixloop_json
+from projects import fixloop, fixloop_json, task_folder
+from repositories import commit
+from servers import FIXING, playing, serving, turn_of
+from support import BUGGY, FIXED, HIDDEN, KEY, VISIBLE
 
 COMMAND = [sys.executable, "-m", "fixloop"]
+ONE_AT_A_TIME = {"FIXLOOP_WORKERS": "1"}
 LOGS = {"tasks": "tasks.jsonl", "generate": "episodes.jsonl", "grade": "episodes.jsonl"}
 
 
@@ -88,9 +96,17 @@ def is_alive(process):
         return False
 
 
+def wait_until_cleared(processes, scratch):
+    wait_for(lambda: not any(map(is_alive, processes)) and not list(scratch.iterdir()), 30)
+
+
+def seeded(name):
+    return random.Random(f"{name}{os.environ.get('FAULT_SEED', 0)}")
+
+
 @pytest.mark.parametrize("name", LOGS)
 def test_a_stage_that_is_killed_and_interrupted_ends_as_an_unbroken_one(stages, name, tmp_path):
-    stage, rng = stages[name], random.Random(f"{name}{os.environ.get('FAULT_SEED', 0)}")
+    stage, rng = stages[name], seeded(name)
     output, scratch = tmp_path / "out", tmp_path / "tmp"
     scratch.mkdir()
     log, kept = output / stage.log, b""
@@ -116,8 +132,7 @@ def test_a_stage_that_is_killed_and_interrupted_ends_as_an_unbroken_one(stages, 
         is_done = (output / "fixloop.json").exists() and result_of(output) is not None
         assert is_done or process.returncode == (130 if blow == signal.SIGINT else -9), said
         assert (process.returncode == 130) == ("again to resume" in said)
-        wait_for(lambda children=children: not any(map(is_alive, children)), 30)
-        wait_for(lambda: not list(scratch.iterdir()), 30)
+        wait_until_cleared(children, scratch)
         if log.exists():  # `generate` removes its log once it is done.
             assert whole_lines(log).startswith(kept), "finished work was lost, or done again"
             kept = whole_lines(log)
@@ -125,6 +140,110 @@ def test_a_stage_that_is_killed_and_interrupted_ends_as_an_unbroken_one(stages, 
     last = subprocess.run(stage.command(output), capture_output=True, text=True, check=True)
     assert f"{name}: 0/" not in last.stderr, "it began again from nothing"
     stage.assert_same(output)
+
+
+def run_here(words, output):
+    """In this process, which spares the imports."""
+    assert not app([*map(str, words), "-o", str(output)], standalone_mode=False)
+
+
+def killed(place, words, log, parts=2):
+    """An unbroken stage, and the folder of one that got kill -9 in the part after `log` began."""
+    began = time.monotonic()
+    run_here(words, place / "unbroken")
+    stage = Stage(words, log, place / "unbroken", time.monotonic() - began)
+    delay = seeded(words[0] + log).uniform(0, stage.seconds / parts)
+    (scratch := place / "tmp").mkdir()
+    # Importing torch makes a folder in $TMPDIR, unless it is given another.
+    variables = {"TMPDIR": str(scratch), "TORCHINDUCTOR_CACHE_DIR": str(place / "torch")}
+    for attempt in range(4):  # A blow that comes after the end proves nothing.
+        output = place / f"killed-{attempt}"
+        process = psutil.Popen(stage.command(output), env=os.environ | variables | ONE_AT_A_TIME)
+        wait_for(lambda p=process, o=output: p.poll() is not None or whole_lines(o / log))
+        time.sleep(delay / 4**attempt)
+        if process.poll() is None:
+            children = process.children(recursive=True)
+            process.kill()
+            process.wait()
+            wait_until_cleared(children, scratch)
+        if result_of(output) is None:
+            assert process.returncode == -9
+            return stage, output
+    pytest.fail("It always ended before it could be killed.")
+
+
+def assert_resumes(stage, output, label, capsys):
+    kept = whole_lines(output / stage.log)
+    capsys.readouterr()
+    run_here(stage.words, output)
+    assert f"{label}: {len(kept.splitlines())}/2, starting" in capsys.readouterr().err
+    assert whole_lines(output / stage.log).startswith(kept)
+    stage.assert_same(output)
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """Its last two commits each fix a bug. The flags spare it the packages of their day."""
+    folder, halved = tmp_path / "calc", "\n\ndef half(a):\n    return a // 2\n"
+    start = commit(folder, "Start", {"calc.py": BUGGY + halved, "tests/test_double.py": VISIBLE})
+    commit(folder, "Fix adding", {"calc.py": FIXED + halved, "tests/test_add.py": HIDDEN})
+    test = "from calc import half\n\n\ndef test_half():\n    assert half(3) == 1.5\n"
+    files = {"calc.py": FIXED + halved.replace("//", "/"), "tests/test_half.py": test}
+    commit(folder, "Fix rounding in half", files)
+    (tmp_path / "pins.txt").write_text("pytest\n")
+    return SimpleNamespace(folder=folder, start=start, flags=["--pins", tmp_path / "pins.txt"])
+
+
+def test_mining_resumes_after_kill_9(clone, tmp_path, capsys):
+    words = ["tasks", "mine", clone.folder, "--count", 2, *clone.flags]
+    assert_resumes(*killed(tmp_path, words, "tasks.jsonl"), "tasks", capsys)
+
+
+def test_importing_rows_resumes_after_kill_9(clone, tmp_path, capsys):
+    row = {
+        "repo": "acme/calc",
+        "base_commit": clone.start,
+        "problem_statement": "Adding is wrong.",
+        "patch": KEY.fix,
+        "test_patch": diff({}, KEY.hidden),
+        "FAIL_TO_PASS": KEY.fail_to_pass,
+        "PASS_TO_PASS": KEY.pass_to_pass,
+    }
+    (tmp_path / "rows.json").write_text(json.dumps([row | {"instance_id": id} for id in "ab"]))
+    words = ["tasks", "import", tmp_path / "rows.json", "--repo", clone.folder, *clone.flags]
+    assert_resumes(*killed(tmp_path, words, "tasks.jsonl"), "rows", capsys)
+
+
+def test_eval_resumes_after_kill_9(tmp_path, monkeypatch, capsys):
+    run_here(["tasks", "import", task_folder(tmp_path / "add")], tmp_path / "tasks")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serving(playing()) as server:
+        words = ["eval", tmp_path / "tasks", "--model", "m", "--base-url", server.url]
+        words += ["--samples", 2, "--temperature", 1, "--batch", 1]
+        stage, run = killed(tmp_path, words, "episodes.jsonl")
+        left = 2 - len(whole_lines(run / stage.log).splitlines())
+        server.requests.clear()
+        assert_resumes(stage, run, "eval", capsys)
+    assert sum(turn_of(request) == len(FIXING) - 1 for request in server.requests) == left
+
+
+@pytest.mark.model
+def test_the_whole_loop_resumes_after_kill_9(tmp_path):
+    words = ["run", Path(__file__).parent / "stored/v1/recipe.toml"]
+    parts = ("eval-tasks", "train-tasks", "data", "adapter", "untuned", "tuned")
+    log = f"{seeded('run').choice(parts[1:])}/fixloop.json"
+    stage, output = killed(tmp_path, words, log, len(parts))
+    finished = [p.parent for p in output.glob("*/fixloop.json") if result_of(p.parent) is not None]
+    written = {path: path.stat().st_mtime_ns for part in finished for path in part.glob("*")}
+    run_here(words, output)
+    # A finished stage may still have had a log or checkpoints to remove.
+    assert written and all(p.stat().st_mtime_ns == at for p, at in written.items() if p.exists())
+    assert not list(output.rglob("*.part"))
+    for part in parts:
+        assert records_of(output / part) == records_of(stage.folder / part)
+    weights = "adapter/adapter_model.safetensors"
+    assert (output / weights).read_bytes() == (stage.folder / weights).read_bytes()
+    assert (output / "report.html").exists() and result_of(output) == result_of(stage.folder)
 
 
 @pytest.mark.parametrize("name", LOGS)
