@@ -24,7 +24,7 @@ from fixloop.patch import diff
 from fixloop.taskset import TaskSet
 from projects import fixloop, fixloop_json, task_folder
 from repositories import commit
-from servers import FIXING, playing, serving, turn_of
+from servers import FIXING_IN_BASH, playing, serving, turn_of
 from support import BUGGY, FIXED, HIDDEN, KEY, VISIBLE
 
 COMMAND = [sys.executable, "-m", "fixloop"]
@@ -152,7 +152,7 @@ def killed(place, words, log, parts=2):
     began = time.monotonic()
     run_here(words, place / "unbroken")
     stage = Stage(words, log, place / "unbroken", time.monotonic() - began)
-    delay = seeded(words[0] + log).uniform(0, stage.seconds / parts)
+    delay = seeded(words[0] + log).uniform(0, 0.6) * stage.seconds / parts
     (scratch := place / "tmp").mkdir()
     # Importing torch makes a folder in $TMPDIR, unless it is given another.
     variables = {"TMPDIR": str(scratch), "TORCHINDUCTOR_CACHE_DIR": str(place / "torch")}
@@ -219,12 +219,12 @@ def test_eval_resumes_after_kill_9(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with serving(playing()) as server:
         words = ["eval", tmp_path / "tasks", "--model", "m", "--base-url", server.url]
-        words += ["--samples", 2, "--temperature", 1, "--batch", 1]
+        words += ["--samples", 2, "--temperature", 1, "--batch", 1, "--protocol", "bash"]
         stage, run = killed(tmp_path, words, "episodes.jsonl")
         left = 2 - len(whole_lines(run / stage.log).splitlines())
         server.requests.clear()
         assert_resumes(stage, run, "eval", capsys)
-    assert sum(turn_of(request) == len(FIXING) - 1 for request in server.requests) == left
+    assert [*map(turn_of, server.requests)].count(len(FIXING_IN_BASH) - 1) == left
 
 
 @pytest.mark.model
