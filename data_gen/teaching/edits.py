@@ -12,6 +12,7 @@ from fixloop.tree import File
 
 CONTEXT = 6
 _TOKEN = re.compile(r"\w+|\s+|[-+*/%<>=!]+|.")
+_ESCAPED = re.compile(r'["\\]')
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,8 @@ def replacement(current: File, difference: Difference, screen: str) -> tuple[str
 def _wordings(lines: list[str], difference: Difference) -> Iterator[tuple[str, str]]:
     """A phrase if one will do, which spares a model the copying and escaping; then whole lines."""
     start, end = difference.start, difference.end
-    is_one_line = end - start == len(difference.lines) == 1
-    if is_one_line and (phrase := _phrase(lines[start], difference.lines[0])):
-        yield phrase
+    if end - start == len(difference.lines) == 1:
+        yield from _phrases(change(lines[start], difference.lines[0]))
     for below, above in sorted(product(range(CONTEXT), repeat=2), key=sum):
         before, after = lines[max(start - above, 0) : start], lines[end : end + below]
         old = "\n".join(before + lines[start:end] + after)
@@ -119,14 +119,26 @@ def change(old: str, new: str) -> Change:
     return Change("".join(one[:head]), removed, added, "".join(one[len(one) - tail :]))
 
 
-def _phrase(old: str, new: str) -> tuple[str, str] | None:
-    """The change with the word on each side of it, or None for an addition."""
-    before, removed, added, after = change(old, new)
-    if not removed.strip():
-        return None
-    left = re.split(r"\b(?=\w+\W*$)", before)[-1].lstrip()
-    right = re.split(r"(?<=\w)\b", after)[0]
-    return left + removed + right, left + added + right
+def is_misspelling(wrong: str, right: str) -> bool:
+    are_names = wrong.isidentifier() and right.isidentifier() and len(right) > 3
+    return are_names and bool(difflib.get_close_matches(wrong, [right], cutoff=0.75))
+
+
+def _phrases(found: Change) -> Iterator[tuple[str, str]]:
+    """A misspelt name alone. Else the change with a word on each side, or the line it opens."""
+    left, removed, added, right = found
+    if not left.strip() and (removed[:1].isspace() or added[:1].isspace()):
+        return  # The indentation changes.
+    if is_misspelling(removed, added):
+        yield removed, added
+    if (left + removed).strip():
+        left, right = re.split(r"\b(?=\w+\W*$)", left)[-1], re.split(r"(?<=\w)\b", right)[0]
+    # First without what JSON must escape, where a small model breaks most of its calls.
+    plain = _ESCAPED.split(left)[-1], _ESCAPED.split(right)[0]
+    for before, after in (plain, (left, right)):
+        if (before + after).strip():
+            before, after = before.lstrip(), after.rstrip()
+            yield before + removed + after, before + added + after
 
 
 def _shared(one: list[str], other: list[str]) -> int:

@@ -14,7 +14,7 @@ from fixloop.data_gen.teaching import slips, wrong_fixes
 from fixloop.data_gen.teaching.curation import Case
 from fixloop.data_gen.teaching.moves import CannotTeach, Moves
 from fixloop.data_gen.teaching.notes import Notes
-from fixloop.data_gen.teaching.thoughts import join, reaction
+from fixloop.data_gen.teaching.thoughts import join, reaction, suggestion
 from fixloop.patch import changed_paths
 from fixloop.policy import Action, action
 from fixloop.script import run_script
@@ -23,7 +23,8 @@ from fixloop.tools.toolbox import CORRECTIONS
 from fixloop.trajectory import Message
 from fixloop.workspace import Workspace
 
-_REPRODUCE_FIRST = 0.25
+_REPRODUCE_FIRST = 0.9
+"""A crash gives a traceback to follow, and a model that gets lost has its reproducer already."""
 _VERIFY = action("Check it.", "verify_fix")
 
 
@@ -55,8 +56,9 @@ class Teacher:
         if (move := next(self._actions, None)) is None:
             return None
         lead = reaction(self._notes)
-        if self._notes.tool == "create_reproducer" and not lead and not self._is_reproduced():
-            lead = "That failure comes from my script, not from the bug."
+        if self._notes.tool == "create_reproducer" and not lead:
+            own_fault = "That failure comes from my script, not from the bug."
+            lead = suggestion(self._notes.reply) if self._is_reproduced() else own_fault
         doubt, self._doubt = self._doubt, ""
         return replace(move, thought=join(lead, doubt, move.thought))
 
@@ -75,7 +77,7 @@ class Teacher:
         if not (script := self._case.key.reproducer):
             raise CannotTeach("the task has no reproducer")
         if notes.tree == tree or not (yield from self._review(script)):
-            if is_given(script, notes.screen) and self._starts_by_running(script):
+            if is_given(script, notes.screen) and self._starts_by_running():
                 yield from self._reproduce(script)
             for path in paths:
                 yield from self._moves.locate(path, self._fixed[path])
@@ -115,15 +117,12 @@ class Teacher:
                 self._doubt = "The checks pass, but my edit does not hold for other inputs."
         return False
 
-    def _starts_by_running(self, script: str) -> bool:
-        """A crash gives a traceback to follow. Other bugs are mostly looked for first."""
+    def _starts_by_running(self) -> bool:
         if self._notes.reproducer is not None:
             return True
         if "empty_search" in self._due or self._notes.turns:
             return False
-        output = run_script(self._environment, self._task.tree, script).output
-        crashes = not self._notes.frames and any(f"\n{path}:" in output for path in self._task.tree)
-        return self._chance.random() < (1 - _REPRODUCE_FIRST / 2 if crashes else _REPRODUCE_FIRST)
+        return self._chance.random() < _REPRODUCE_FIRST
 
     def _is_reproduced(self) -> bool:
         return self._case.is_reproduced_by(self._notes.reproducer)

@@ -1,10 +1,9 @@
 """The guided teacher's words: what the last output showed, and why a line is wrong."""
 
-import difflib
 import re
 
 from fixloop.data_gen.syntax import words
-from fixloop.data_gen.teaching.edits import change
+from fixloop.data_gen.teaching.edits import change, is_misspelling
 from fixloop.data_gen.teaching.notes import Notes
 
 _LONGEST_VALUE = 24
@@ -30,6 +29,12 @@ def reaction(notes: Notes) -> str:
     if notes.turns and not notes.tool:
         return "That call was malformed."
     return next((said for start, said in _AFTER.items() if notes.reply.startswith(start)), "")
+
+
+def suggestion(output: str) -> str:
+    """Python's own guess at a name, repeated while it is the last thing on the screen."""
+    found = re.search(r"'(\w+)'(?: is not defined)?\. Did you mean: '(\w+)'\?\Z", output)
+    return f"`{found[1]}` may be `{found[2]}`." if found else ""
 
 
 def symptom(output: str) -> str:
@@ -85,7 +90,7 @@ def _cause(old: str, new: str) -> str:
     elif re.fullmatch(r"[-+\d ]*", removed + added):
         cause = "The count is off"
     elif removed.isidentifier() and added.isidentifier():
-        is_slip = len(added) > 3 and difflib.get_close_matches(removed, [added], cutoff=0.75)
+        is_slip = is_misspelling(removed, added)
         cause = "The name is misspelt" if is_slip else "It uses the wrong value"
     elif words(old) != words(new) and sorted(words(old)) == sorted(words(new)):
         cause = "The order is swapped"

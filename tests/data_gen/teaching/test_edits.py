@@ -3,16 +3,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fixloop.data_gen.teaching.edits import differences, replacement
-from fixloop.data_gen.teaching.thoughts import reason, symptom
+from fixloop.data_gen.teaching.thoughts import reason, suggestion, symptom
 from fixloop.tree import File
 
 
 @pytest.mark.parametrize(
     ("before", "after", "old", "new"),
     [
-        ("  return totl * 2", "  return total * 2", "return totl * 2", "return total * 2"),
+        ("  return totl * 2", "  return total * 2", "totl", "total"),
+        ("  for name in name:", "  for name in names:", "in name:", "in names:"),
+        ('  if kind == "a":', '  if kind != "a":', "kind ==", "kind !="),
+        ('  a == "x"\n  a == "y"', '  a == "x"\n  a != "y"', 'a == "y', 'a != "y'),
+        ('  text.split(",")', '  return text.split(",")', "text.split(", "return text.split("),
         ("  if f(a) < b.c + 1:", "  if f(a) > b.c + 1:", "a) < b", "a) > b"),
         ("  x = a or b", "  x = a and b", "a or b", "a and b"),
+        ("  if key in seen:", "  if key not in seen:", "key in", "key not in"),
         ("  f(a)", "  return f(a)", "f(a)", "return f(a)"),
         ("  a = 1\n  b = a", "  a = 1\n  b = c", "b = a", "b = c"),
         ("  a.sort()", "  a.sort()\n  return a", "a.sort()", "a.sort()\n  return a"),
@@ -58,6 +63,18 @@ def test_the_thought_starts_from_what_the_run_showed():
     assert symptom("a.py:3: x\nNameError: name 'totl' is not defined") == "`totl` does not exist."
     assert symptom("KeyError: 'a'") == "It raises KeyError."
     assert symptom("AssertionError") == ""
+
+
+@pytest.mark.parametrize(
+    ("last", "thought"),
+    [
+        ("NameError: name 'totl' is not defined. Did you mean: 'total'?", "`totl` may be `total`."),
+        ("AttributeError: 'A' object has no attribute 'b'. Did you mean: 'c'?", "`b` may be `c`."),
+        ("NameError: name 'totl' is not defined", ""),
+    ],
+)
+def test_the_thought_repeats_pythons_suggestion(last, thought):
+    assert suggestion(f"a.py:3: x\n{last}") == thought
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
