@@ -1,4 +1,4 @@
-"""Causal attention for a run of tokens that follows a shared prefix, skipping masked blocks.
+"""Causal attention for a segment of tokens that follows a shared prefix, skipping masked blocks.
 
 Each kernel takes [heads, tokens, size], with the queries last, and gives [tokens, heads, size].
 """
@@ -23,7 +23,7 @@ _BAND_BLOCK = 512
 
 @dataclass
 class Context:
-    """Keys and values by attention layer, stacked: those before a run, and those that it leaves."""
+    """Keys and values by attention layer, stacked: those before a segment, and those it leaves."""
 
     kernels: dict[int, Kernel]
     """By head size."""

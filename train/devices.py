@@ -56,7 +56,7 @@ def detect(gibibytes: float | None = None, sequences: int | None = None) -> Devi
         processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         memory = min(psutil.virtual_memory().available + runtime, _container_limit()) // processes
         if dtype == torch.bfloat16:
-            runtime += min(_CACHE_A_SEQUENCE * (sequences or _CACHE_FULL), _CACHE_FULL)
+            runtime += min(_CACHE_A_SEQUENCE * sequences, _CACHE_FULL) if sequences else _CACHE_FULL
         runtime += _LIBRARIES
     memory = int(gibibytes * GIB) if gibibytes else memory
     return Device(name, device.type == "cuda", dtype, memory, runtime)

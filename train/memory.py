@@ -10,7 +10,7 @@ from math import inf
 from typing import NamedTuple
 
 from fixloop.train.devices import Device, gains_by_packing
-from fixloop.train.prefixes import Run, grow
+from fixloop.train.prefixes import Segment, grow
 from fixloop.train.shapes import Shapes
 from fixloop.train.tokens import Example
 
@@ -23,7 +23,7 @@ _FRAGMENTS = 0.15
 class Way(NamedTuple):
     """How to run a step."""
 
-    trees: list[Run]
+    trees: list[Segment]
     checkpointed: int
     peak: int
 
@@ -50,18 +50,18 @@ class Memory:
         return self.shapes.weights + copies * self.shapes.dequantised
 
     def activations(self, path: Sequence[int], checkpointed: int) -> int:
-        """At their peak, for runs that end at these positions and continue one another."""
+        """At their peak, for segments that end at these positions and continue one another."""
         shapes, tokens = self.shapes, path[-1]
-        runs = list(zip([0, *path], path, strict=False))
-        longest = max(end - start for start, end in runs)
-        # The last run's plain layers are done with before its checkpointed ones run again.
+        segments = list(zip([0, *path], path, strict=False))
+        longest = max(end - start for start, end in segments)
+        # The last segment's plain layers are done with before its checkpointed ones run again.
         held, plain, passing, again = shapes.token * tokens, 0, shapes.logits * HEAD_ROWS, 0
         for number, layer in enumerate(shapes.layers):
-            # Each run has its own copy of the keys and values that it sees.
+            # Each segment has its own copy of the keys and values that it sees.
             keys = layer.keys * (layer.groups if self.device.cuda and layer.wide else 1)
             kept = [
                 (layer.kept + keys) * (end - start) + keys * min(start, layer.window)
-                for start, end in runs
+                for start, end in segments
             ]
             # Those that a prefix leaves collect a gradient.
             left = sum(layer.keys * min(end, layer.window) for end in path[:-1])
@@ -91,7 +91,7 @@ class Memory:
                 return way
         return self.leanest(examples)
 
-    def _fewest_checkpointed(self, trees: list[Run]) -> Way | None:
+    def _fewest_checkpointed(self, trees: list[Segment]) -> Way | None:
         paths = {path for tree in trees for path in tree.paths()}
 
         def peak(count: int) -> int:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fixloop.train.passes import Passes
-from fixloop.train.prefixes import Run
+from fixloop.train.prefixes import Segment
 from fixloop.train.tokens import Example
 
 
@@ -42,7 +42,7 @@ def plain_step(tuned: Any, examples: Sequence[Example]) -> Step:
 
 
 def our_step(
-    tuned: Any, passes: Passes, examples: Sequence[Example], trees: list[Run], checkpointed: int
+    tuned: Any, passes: Passes, examples: Sequence[Example], trees: list[Segment], checkpointed: int
 ) -> Step:
     count = sum(example.loss_tokens for example in examples)
     losses = torch.zeros(len(examples), device=tuned.device)

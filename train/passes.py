@@ -21,7 +21,7 @@ from fixloop.train import attention
 from fixloop.train.architecture import decoder_layers, is_norm, obstacle
 from fixloop.train.memory import HEAD_ROWS
 from fixloop.train.norms import Norm
-from fixloop.train.prefixes import Run
+from fixloop.train.prefixes import Segment
 from fixloop.train.projections import GatedMLP, Projection
 from fixloop.train.tokens import IGNORED
 
@@ -63,7 +63,7 @@ class Passes:
         for module in (layers[-1].self_attn.o_proj, layers[-1].mlp):
             module.forward = partial(self._where_loss, module.forward)
 
-    def run(self, trees: Sequence[Run], losses: Tensor, weight: Any, checkpointed: int) -> None:
+    def run(self, trees: Sequence[Segment], losses: Tensor, weight: Any, checkpointed: int) -> None:
         """Adds each example's summed loss to `losses`, and `weight` times its gradient to `.grad`.
 
         The first `checkpointed` layers keep only their input, and run again on the way back.
@@ -75,21 +75,23 @@ class Passes:
             else:
                 self._visit(tree, {}, losses, weight)
 
-    def _visit(self, run: Run, before: dict[object, Tensor], losses: Tensor, weight: Any) -> None:
-        rows, targets, owners = _targets(run, losses.device)
+    def _visit(
+        self, segment: Segment, before: dict[object, Tensor], losses: Tensor, weight: Any
+    ) -> None:
+        rows, targets, owners = _targets(segment, losses.device)
         self._rows = rows.unique()
-        context = attention.Context(self.kernels, before, leaves=bool(run.branches))
+        context = attention.Context(self.kernels, before, leaves=bool(segment.branches))
         hidden = self._decoder(
-            input_ids=torch.tensor([run.ids], device=losses.device),
-            position_ids=torch.arange(run.start, run.end, device=losses.device)[None],
+            input_ids=torch.tensor([segment.ids], device=losses.device),
+            position_ids=torch.arange(segment.start, segment.end, device=losses.device)[None],
             use_cache=False,
             context=context,
         ).last_hidden_state[0, rows]
         left = {layer: held.detach().requires_grad_() for layer, held in context.after.items()}
-        for branch in run.branches:
+        for branch in segment.branches:
             self._visit(branch, left, losses, weight)
         ends = [(context.after[layer], held.grad) for layer, held in left.items()]
-        if run.targets:
+        if segment.targets:
             each, grad = self._head(hidden, targets, weight)
             losses.index_add_(0, owners, each)
             ends.append((hidden, grad))
@@ -114,9 +116,9 @@ class Passes:
                 grads += torch.autograd.grad(loss.sum() * weight, rows)
         return torch.cat(losses), torch.cat(grads) if grads else None
 
-    def _whole(self, run: Run, losses: Tensor, weight: Any) -> None:
-        rows, targets, owners = _targets(run, losses.device)
-        ids = torch.tensor([run.ids], device=losses.device)
+    def _whole(self, segment: Segment, losses: Tensor, weight: Any) -> None:
+        rows, targets, owners = _targets(segment, losses.device)
+        ids = torch.tensor([segment.ids], device=losses.device)
         labels = torch.full_like(ids, IGNORED)
         labels[0, rows] = targets
         outputs = self._model(input_ids=ids, shift_labels=labels, fused_lm_head=True)
@@ -139,5 +141,5 @@ class Passes:
         return output.index_copy(1, self._rows, forward(x[:, self._rows]))
 
 
-def _targets(run: Run, device: torch.device) -> tuple[Tensor, ...]:
-    return torch.tensor(run.targets, dtype=torch.long, device=device).view(-1, 3).unbind(1)
+def _targets(segment: Segment, device: torch.device) -> tuple[Tensor, ...]:
+    return torch.tensor(segment.targets, dtype=torch.long, device=device).view(-1, 3).unbind(1)

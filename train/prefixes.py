@@ -8,14 +8,14 @@ from fixloop.train.tokens import IGNORED, Example
 
 
 @dataclass(frozen=True)
-class Run:
-    """Tokens that go through the model in one pass, and the runs that continue them."""
+class Segment:
+    """Tokens that go through the model in one pass, and the segments that continue them."""
 
     start: int
     ids: list[int]
     targets: list[tuple[int, int, int]]
     """For each token with loss: the row that predicts it, its id, and its example's number."""
-    branches: tuple["Run", ...]
+    branches: tuple["Segment", ...]
 
     @property
     def end(self) -> int:
@@ -26,19 +26,19 @@ class Run:
         return len(self.ids) + sum(branch.size for branch in self.branches)
 
     def paths(self) -> Iterator[tuple[int, ...]]:
-        """For each last run: where it ends, and where those above it do. They are held together."""
+        """For each last segment: where it and those above it end. They are held together."""
         if not self.branches:
             yield (self.end,)
         for branch in self.branches:
             yield from ((self.end, *path) for path in branch.paths())
 
 
-def grow(examples: Sequence[Example], worth: float) -> list[Run]:
+def grow(examples: Sequence[Example], worth: float) -> list[Segment]:
     """A prefix gets a pass of its own only if that saves `worth` tokens, since a pass costs too."""
     # An example's last token is only predicted, never read.
     inputs = [example.ids[:-1] for example in examples]
 
-    def run(members: list[int], start: int, end: int) -> Run:
+    def segment(members: list[int], start: int, end: int) -> Segment:
         targets = [
             (row, label, member)
             for member in members
@@ -46,9 +46,11 @@ def grow(examples: Sequence[Example], worth: float) -> list[Run]:
             if label != IGNORED
         ]
         longer = [member for member in members if len(inputs[member]) > end]
-        return Run(start, inputs[members[0]][start:end], sorted(targets), tuple(runs(longer, end)))
+        return Segment(
+            start, inputs[members[0]][start:end], sorted(targets), tuple(segments(longer, end))
+        )
 
-    def runs(members: list[int], start: int) -> list[Run]:
+    def segments(members: list[int], start: int) -> list[Segment]:
         found = []
         waiting = [(members, start)]
         while waiting:
@@ -58,14 +60,14 @@ def grow(examples: Sequence[Example], worth: float) -> list[Run]:
                 part = list(same)
                 end = _common(inputs[part[0]], inputs[part[-1]])
                 if len(part) == 1 or (end - start) * (len(part) - 1) >= worth:
-                    found.append(run(part, start, end))
+                    found.append(segment(part, start, end))
                 elif end == len(inputs[part[-1]]):  # All are the same, and short.
-                    found += [run([member], start, end) for member in part]
+                    found += [segment([member], start, end) for member in part]
                 else:
                     waiting.append((part, end))
         return found
 
-    return runs(sorted(range(len(inputs)), key=inputs.__getitem__), 0)
+    return segments(sorted(range(len(inputs)), key=inputs.__getitem__), 0)
 
 
 def _common(first: list[int], second: list[int]) -> int:
