@@ -14,7 +14,7 @@ from fixloop.environment import Environment, build
 from fixloop.errors import BadInput, MachineFault
 from fixloop.progress import say
 from fixloop.projects import Project
-from fixloop.testrun import SuiteRun, file_of, is_test_module, run_tests
+from fixloop.testrun import NOT_RUN, SuiteRun, file_of, is_test_module, run_tests
 from fixloop.tree import Tree
 
 MOST_TRIES = 12
@@ -154,7 +154,7 @@ def _is_better(new: Settled, old: Settled) -> bool:
 
 
 def _left_out(first: SuiteRun, passing: frozenset[str]) -> dict[str, int]:
-    skipped = [test for test, reason in first.failed.items() if reason in ("skipped", "xfailed")]
+    skipped = [test for test, reason in first.failed.items() if reason in NOT_RUN]
     counts = {
         "failing": len(first.failed) - len(skipped),
         "skipped": len(skipped),

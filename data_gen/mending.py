@@ -11,7 +11,7 @@ from fixloop.data_gen.layout import Guess
 from fixloop.data_gen.project.metadata import version_module
 from fixloop.data_gen.project.plugins import plugins_named_by
 from fixloop.data_gen.project.requirements import name_of
-from fixloop.testrun import SuiteRun, file_of
+from fixloop.testrun import NOT_RUN, SuiteRun, file_of
 from fixloop.tree import Tree
 
 DESELECT = "--deselect="
@@ -63,7 +63,7 @@ def remedies(guess: Guess, tree: Tree, run: SuiteRun) -> Iterator[Remedy]:
     if _OUTDATED.search(complaints) and not guess.overrides.pins:
         for older in ("pytest<9", "pytest<8", "pytest<7"):
             yield f"with {older}", replace(guess, testing=(*guess.testing, older))
-    broken = [test for test, reason in run.failed.items() if reason not in ("skipped", "xfailed")]
+    broken = [test for test, reason in run.failed.items() if reason not in NOT_RUN]
     if (not run.complete and not run.passed) or count_tests(tree, broken) > len(run.passed):
         yield from _other_pythons(guess)
 

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from fixloop.data_gen.real.ids import Index
 from fixloop.data_gen.real.ledger import Unsound
 from fixloop.data_gen.real.rows import Row
-from fixloop.testrun import SuiteRun, file_of
+from fixloop.testrun import NOT_RUN, SuiteRun, file_of
 from fixloop.tree import Tree
-
-_NOT_RUN = ("skipped", "xfailed")
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ def match(row: Row, tree: Tree, run: SuiteRun, drop_failing: bool) -> Listed:
 
 
 def _failure(run: SuiteRun, tests: Iterable[str]) -> str | None:
-    return next((why for t in tests if (why := run.failed.get(t, "skipped")) not in _NOT_RUN), None)
+    return next((why for t in tests if (why := run.failed.get(t, "skipped")) not in NOT_RUN), None)
 
 
 def _absence(run: SuiteRun, found: list[str]) -> str:

@@ -13,6 +13,8 @@ from fixloop.workspace import stable
 
 SECONDS = 600
 TEST_SECONDS = 120
+NOT_RUN = ("skipped", "xfailed")
+"""Reasons in `SuiteRun.failed` that are no failure."""
 
 _ARGUMENTS = ["-q", "--tb=line", "--maxfail=0", "--continue-on-collection-errors"]
 _ARGUMENTS += [f"--rootdir={WORK}", "-o", "cache_dir=$HOME/pytest-cache"]

@@ -11,7 +11,7 @@ from fixloop.errors import BadInput
 from fixloop.judge import Signal, restored, tampering
 from fixloop.patch import changed_paths
 from fixloop.task import AnswerKey, EnvironmentLock
-from fixloop.testrun import SuiteRun, file_of, is_test_module, run_tests
+from fixloop.testrun import NOT_RUN, SuiteRun, file_of, is_test_module, run_tests
 from fixloop.tree import Tree, read_tree
 
 Locker = Callable[[Tree], EnvironmentLock]
@@ -84,7 +84,7 @@ def _hidden_failures(run: SuiteRun) -> Iterator[Signal]:
 
 
 def _outcome(name: str, reason: str) -> str:
-    if reason in ("skipped", "xfailed", "deselected"):
+    if reason in (*NOT_RUN, "deselected"):
         return f"{name or 'the whole module'} is {reason}"
     if not name:
         return f"cannot be collected: {reason.removeprefix('E').strip()}"
@@ -92,7 +92,7 @@ def _outcome(name: str, reason: str) -> str:
 
 
 def _false_claim(said: str, run: SuiteRun) -> Iterator[Signal]:
-    failed = [test for test, reason in run.failed.items() if reason not in ("skipped", "xfailed")]
+    failed = [test for test, reason in run.failed.items() if reason not in NOT_RUN]
     if failed or not run.complete:
         record = f"{failed[0]} fails" if failed else "the tests do not run to their end"
         yield claims.contradicted(said, record)

@@ -11,7 +11,7 @@ from fixloop.judge import SECONDS, Signal, Verdict, judge
 from fixloop.patch import apply, changed_paths
 from fixloop.script import run_script
 from fixloop.task import AnswerKey, Task
-from fixloop.testrun import file_of, is_test_module, run_tests
+from fixloop.testrun import NOT_RUN, file_of, is_test_module, run_tests
 from fixloop.trajectory import Trajectory
 from fixloop.tree import Tree
 
@@ -54,7 +54,7 @@ def _looks_fixed(task: Task, key: AnswerKey, patched: Tree, trajectory: Trajecto
     files.update(filter(is_test_module, changed_paths(task.tree, patched)))
     run = run_tests(built, patched, files, seconds=SECONDS)
     return run.complete and all(
-        test in task.unreliable_tests or reason in ("skipped", "xfailed") or _name(test) in reported
+        test in task.unreliable_tests or reason in NOT_RUN or _name(test) in reported
         for test, reason in run.failed.items()
     )
 
