@@ -2,8 +2,8 @@
 
     python benchmarks/tenfold.py FOLDER [--tasks N]
 
-The sample libraries and a model with tiny random weights keep fixloop's own costs in view: those
-of a real suite or model grow with the count alone.
+The sample libraries, toolz and a model with tiny random weights keep fixloop's own costs in view:
+those of a long suite or a real model grow with the count alone.
 """
 
 import argparse
@@ -20,11 +20,13 @@ from fixloop.taskset import TaskSet
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 
 COST = "{cpu_seconds} s of CPU, driver {driver_peak_mib} MiB, tree {sampled_tree_peak_mib} MiB"
+STORED = ("tasks/tasks.jsonl", "data/train.jsonl")
 
 
 def stages(folder, count, model):
     tasks, data, adapter = folder / "tasks", folder / "data", folder / "adapter"
     sources = sorted(f"sample:{file.parent.name}" for file in SAMPLES.glob("*/pyproject.toml"))
+    sources.append("pypi:toolz==1.0.0")
     yield "tasks mutate", ["tasks", "mutate", *sources, "--count", count, "-o", tasks]
     yield "generate", ["generate", tasks, "-o", data]
     yield "train", ["train", data, "--model", model, "-o", adapter]
@@ -41,7 +43,7 @@ def main():
 
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--tasks", type=int, default=50, help="The smaller size.")
+    parser.add_argument("--tasks", type=int, default=100, help="The smaller size.")
     given = parser.parse_args()
     ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     model = save_family("smollm2", given.folder / "model")
@@ -52,6 +54,9 @@ def main():
             found = measured(folder, name.replace(" ", "-") + "-cost", arguments, is_resumed)
             cost = COST.format(**found) if "driver_peak_mib" in found else "resumed, not measured"
             print(f"{count} tasks, {name}: {cost}", flush=True)
+        made = len(TaskSet(folder / "tasks").entries)
+        sizes = [(folder / file).stat().st_size // made for file in STORED]
+        print(f"{made} tasks made, each with {sizes[0]} bytes of task and {sizes[1]} of data")
 
 
 if __name__ == "__main__":
