@@ -34,6 +34,14 @@ class Device:
         """What one more pass through the model costs, in tokens: launches and dequantising."""
         return 384 if self.cuda else 48
 
+    @property
+    def fragments(self) -> float:
+        """Freed blocks that the allocator cannot use again, as a share of a step's activations.
+
+        Measured for glibc 2.36, where an aligned block does not fit the hole that its like left.
+        """
+        return 0.15 if self.cuda else 0.6
+
     def describe(self) -> str:
         return f"{self.name}, {str(self.dtype).removeprefix('torch.')}"
 

@@ -16,8 +16,6 @@ from fixloop.train.tokens import Example
 
 HEAD_ROWS = 128
 """Rows of logits that exist at one time."""
-# Freed blocks that an allocator cannot use again, as a share of what a step allocates.
-_FRAGMENTS = 0.15
 
 
 class Way(NamedTuple):
@@ -76,7 +74,7 @@ class Memory:
         return held + max(plain + passing, again)
 
     def peak(self, path: Sequence[int], checkpointed: int) -> int:
-        step = self.activations(path, checkpointed) * (1 + _FRAGMENTS)
+        step = self.activations(path, checkpointed) * (1 + self.device.fragments)
         return self.device.runtime + self.weights + self.adapters + int(step)
 
     @property
