@@ -16,7 +16,7 @@ from fixloop.data_gen.issue import forms_of, write_issue
 from fixloop.data_gen.makings import Makings, Shown, reproducer_of, visible, withhold
 from fixloop.data_gen.mutation import Mutation
 from fixloop.data_gen.spoilers import fault_of
-from fixloop.data_gen.syntax import parse, words
+from fixloop.data_gen.syntax import parse, parse_anew, words
 from fixloop.data_gen.validator import Validator
 from fixloop.script import run_script
 from fixloop.store import Record
@@ -77,7 +77,7 @@ class Injector:
         """With each of its bugs alone, and last with all of them."""
         alone = candidate.mutations if len(candidate.mutations) > 1 else ()
         trees = [candidate.put_in(self.baseline.tree, only) for only in (*alone, None)]
-        return trees if parse(trees[-1][candidate.path].data) else []
+        return trees if parse_anew(trees[-1][candidate.path].data) else []
 
     def _task(self, candidate: Candidate, runs: Sequence[tuple[Tree, Broken]]) -> Made:
         if not runs:

@@ -2,16 +2,20 @@
 
 import ast
 import re
-from functools import lru_cache
 
 from fixloop.parsing import parse_python
+from fixloop.recent import remembered
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-@lru_cache(maxsize=256)
+@remembered
 def parse(source: bytes | str) -> ast.Module | None:
     """The syntax tree, which callers share and must not change, or None if there is none."""
+    return parse_anew(source)
+
+
+def parse_anew(source: bytes | str) -> ast.Module | None:
     try:
         return parse_python(source)
     except (SyntaxError, ValueError, RecursionError):

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
 from fixloop.data_gen.screen import is_shown
-from fixloop.data_gen.syntax import Function, parse, words
+from fixloop.data_gen.syntax import Function, parse_anew, words
 from fixloop.testrun import is_test_file
 from fixloop.tools.files import search_code
 from fixloop.tree import Tree
@@ -54,7 +54,7 @@ def _in_file(path: str, source: bytes) -> tuple[Definition, ...]:
             if not isinstance(child, Function):
                 yield from within(child)
 
-    module = parse.__wrapped__(source)  # Uncached: a project's syntax trees outweigh its text.
+    module = parse_anew(source)  # Uncached: a project's syntax trees outweigh its text.
     return tuple(within(module)) if module else ()
 
 

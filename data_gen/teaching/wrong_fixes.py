@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from fixloop.data_gen.mutation import mutations
-from fixloop.data_gen.syntax import parse, words
+from fixloop.data_gen.syntax import parse_anew, words
 from fixloop.data_gen.teaching.edits import differences
 from fixloop.script import run_script
 from fixloop.tools.folding import shapes
@@ -98,7 +98,7 @@ def _mutants(source: bytes) -> list[tuple[int, bytes]]:
     )
     made = ((mutation.line, mutation.apply(source)) for mutation in found)
     lines = source.count(b"\n")
-    return [(n, m) for n, m in made if m.count(b"\n") == lines and parse.__wrapped__(m)]
+    return [(n, m) for n, m in made if m.count(b"\n") == lines and parse_anew(m)]
 
 
 def _slips(file: File, function: int) -> list[Slip]:

@@ -4,12 +4,13 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from operator import add, mul, sub, truediv
 from typing import Any
 
 from fixloop.judge import Kind
 from fixloop.parsing import parse_python
+from fixloop.recent import remembered
 from fixloop.tree import Tree
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -156,7 +157,7 @@ class Module:
         return Finding(kind, line, f"{what}: `{shorten(quote)}`", f"{what} {identity or quote}")
 
 
-@lru_cache(maxsize=256)
+@remembered
 def parse(path: str, data: bytes) -> Module | None:
     try:
         return Module(path, parse_python(data))
