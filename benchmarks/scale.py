@@ -1,4 +1,4 @@
-"""Makes 2,000 trajectories from the headline recipe's training tasks, and measures time and memory.
+"""Makes 2,000 trajectories from seven real projects, and measures time and memory.
 
     python benchmarks/scale.py FOLDER [--tasks N] [--replay-every N]
 
@@ -96,13 +96,13 @@ def measured(folder, name, arguments, is_resumed=False):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path)
-    wanted = load_recipe("headline").train_tasks
-    parser.add_argument("--tasks", type=int, default=wanted.count)
+    parser.add_argument("--tasks", type=int, default=600)
     parser.add_argument("--replay-every", type=int, default=1)
     given = parser.parse_args()
     ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     folder, tasks, data = given.folder, given.folder / "tasks", given.folder / "data"
     folder.mkdir(parents=True, exist_ok=True)
+    wanted = load_recipe(str(Path(__file__).parent / "worth/recipe.toml")).train_tasks
     classes = [word for name in wanted.classes for word in ("--class", name)]
     mutate = ["tasks", "mutate", *wanted.sources, *classes, "-o", tasks, "--count", given.tasks]
     generate = ["generate", tasks, "-o", data, *GENERATE]
