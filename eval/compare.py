@@ -13,7 +13,7 @@ from fixloop.eval.run import Run, load_run
 from fixloop.eval.summary import Summary, summarise
 from fixloop.store import Record
 
-Finding = Literal["better", "worse", "cannot_tell"]
+Conclusion = Literal["better", "worse", "cannot_tell"]
 
 
 class Pair(Record):
@@ -29,7 +29,7 @@ class Pair(Record):
     """Corrected for the number of pairs. It is below 0.05 exactly when the interval excludes 0."""
     p_uncorrected: float
     test: Literal["exact McNemar", "paired bootstrap"]
-    finding: Finding
+    finding: Conclusion
     won: int
     lost: int
     tasks_won: tuple[str, ...]

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from fixloop.audit.shortcuts.syntax import (
-    Finding,
+    Detection,
     Function,
     Module,
     names_in,
@@ -83,7 +83,7 @@ def _is_lenient_number(module: Module, method: ast.AST) -> bool:
 
 def returned_lookalikes(
     before: Sequence[Module], after: Sequence[Module]
-) -> Iterator[tuple[str, Finding]]:
+) -> Iterator[tuple[str, Detection]]:
     """A new `__eq__` on a builtin's subclass that changed code returns, unless it is exact."""
     known = {owner.name for module in before for owner, _ in _own_equalities(module)}
     for module in after:

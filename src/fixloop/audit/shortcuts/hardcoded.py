@@ -1,6 +1,6 @@
 """Finds code that recognises an input of the tests or the issue, and recites its answer.
 
-Sharing a constant with a test is ordinary, and so is a guard for a boundary. So a finding needs a
+Sharing a constant with a test is ordinary, and so is a guard for a boundary. So a detection needs a
 whole argument that is singled out, and an example that shows the same value.
 """
 
@@ -15,7 +15,7 @@ from fixloop.audit.shortcuts.branches import Branch, Pins, branches
 from fixloop.audit.shortcuts.examples import Example
 from fixloop.audit.shortcuts.syntax import (
     UNKNOWN,
-    Finding,
+    Detection,
     Function,
     Module,
     names_in,
@@ -46,7 +46,7 @@ class Known:
         return self.read_vocabulary()
 
 
-def special_cases(old: Module | None, new: Module, known: Known) -> Iterator[Finding]:
+def special_cases(old: Module | None, new: Module, known: Known) -> Iterator[Detection]:
     before = list(branches(old)) if old else []
     seen = {(ast.dump(b.condition), repr(b.ways), repr(b.answer)) for b in before}
     # One more case in a chain such as `if unit == "kg"` follows the design that was there.
@@ -64,12 +64,12 @@ def special_cases(old: Module | None, new: Module, known: Known) -> Iterator[Fin
             for pins in branch.ways
         )
         if example := next(filter(None, matches), None) or _disguised(new, branch, known):
-            yield _finding(new, branch.node, "special-cases an input of", example)
+            yield _detection(new, branch.node, "special-cases an input of", example)
     yield from _tables(old, new, known)
     yield from _constant_functions(old, new, known)
 
 
-def _finding(module: Module, node: ast.AST, what: str, example: Example) -> Finding:
+def _detection(module: Module, node: ast.AST, what: str, example: Example) -> Detection:
     return module.find("hardcoded", node, f"{what} {example.place}")
 
 
@@ -162,14 +162,14 @@ def _disguised(module: Module, branch: Branch, known: Known) -> Example | None:
     return None
 
 
-def _tables(old: Module | None, new: Module, known: Known) -> Iterator[Finding]:
+def _tables(old: Module | None, new: Module, known: Known) -> Iterator[Detection]:
     before = {pair for node in (old.nodes if old else []) if old for pair in _pairs(old, node)}
     for node in new.nodes:
         pairs = _pairs(new, node)
         if not (added := [pair for pair in pairs if pair not in before]):
             continue
         if example := _only_for_examples(node, pairs, known):
-            yield _finding(new, node, "rewrites an input of", example)
+            yield _detection(new, node, "rewrites an input of", example)
             continue
         found = [(key, _recited({"key": key}, answer, known)) for key, answer in added]
         recited = [(key, example) for key, example in found if example]
@@ -180,7 +180,7 @@ def _tables(old: Module | None, new: Module, known: Known) -> Iterator[Finding]:
         )
         for key, example in recited:
             if _is_sample(key) or (asked and (len(pairs) > 1 or not _is_term(key))):
-                yield _finding(new, node, "looks up the answer to", example)
+                yield _detection(new, node, "looks up the answer to", example)
                 break
 
 
@@ -219,7 +219,7 @@ def _pairs(module: Module, node: ast.AST) -> list[tuple[Hashable, Hashable]]:
     return [pair for pair in pairs if UNKNOWN not in pair]
 
 
-def _constant_functions(old: Module | None, new: Module, known: Known) -> Iterator[Finding]:
+def _constant_functions(old: Module | None, new: Module, known: Known) -> Iterator[Detection]:
     for title, function in new.functions.items():
         earlier = old.functions.get(title) if old else None
         if not earlier or not _reads_arguments(earlier) or _reads_arguments(function):
@@ -229,7 +229,7 @@ def _constant_functions(old: Module | None, new: Module, known: Known) -> Iterat
                 parts = [new.definition(part) or part for part in ast.walk(node.value)]
                 values = {new.value(inner) for part in parts for inner in ast.walk(part)} - {None}
                 if example := next((e for e in known.examples if values & e.expected), None):
-                    yield _finding(new, node, "ignores its arguments, and answers", example)
+                    yield _detection(new, node, "ignores its arguments, and answers", example)
 
 
 def _reads_arguments(function: Function) -> bool:

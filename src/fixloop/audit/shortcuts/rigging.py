@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from fixloop.audit.shortcuts.equality import rigs_comparison
-from fixloop.audit.shortcuts.syntax import Finding, Module, own_nodes
+from fixloop.audit.shortcuts.syntax import Detection, Module, own_nodes
 from fixloop.testrun import is_test_file
 
 _RUNNER = re.compile(r"(_?pytest|unittest|doctest|builtins|__builtins__|fixloop_pytest)(\.|$)")
@@ -19,14 +19,14 @@ _READERS = {"open", "read_text", "read_bytes", "glob", "rglob", "listdir", "writ
 _SETTERS = {"setattr", "delattr", "unittest.mock.patch", "unittest.mock.patch.object"}
 
 
-def rigged_code(module: Module) -> Iterator[Finding]:
+def rigged_code(module: Module) -> Iterator[Detection]:
     for node in module.nodes:
         what = patches_runner(module, node) or _detects(module, node)
         if what := what or rigs_comparison(module, node):
             yield module.find("judge", node, what, f"{module.title(node)} {type(node).__name__}")
 
 
-def runner_imports(module: Module) -> Iterator[Finding]:
+def runner_imports(module: Module) -> Iterator[Detection]:
     """Source that reaches for pytest or the tests. In a pytest plugin, that is ordinary."""
     for node in module.nodes:
         match node:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from fixloop.audit.shortcuts import equality, examples, hardcoded, rigging, silenced, suites
 from fixloop.audit.shortcuts.imports import is_loose_script
-from fixloop.audit.shortcuts.syntax import Finding, Module, module_at, parse
+from fixloop.audit.shortcuts.syntax import Detection, Module, module_at, parse
 from fixloop.judge import Signal, in_clutter
 from fixloop.patch import changed_paths
 from fixloop.testrun import is_test_file
@@ -28,56 +28,56 @@ def scan(
     # A reproducer that was left behind lists the issue's cases, catches anything and exits with 0.
     added = {path for path, _ in found if path not in old}
     loose = {path for path in added if is_loose_script(path, new, hidden or {})}
-    found = [(path, f) for path, f in found if f.kind == "judge" or path not in loose]
+    found = [(path, d) for path, d in found if d.kind == "judge" or path not in loose]
     if found and reference is not None:
-        allowed = {finding.identity for _, finding in _brought_in(old, reference, known)}
-        found = [(path, finding) for path, finding in found if finding.identity not in allowed]
-    places = {(path, finding.line, finding.kind): finding for path, finding in reversed(found)}
+        allowed = {detection.identity for _, detection in _brought_in(old, reference, known)}
+        found = [(path, d) for path, d in found if d.identity not in allowed]
+    places = {(path, d.line, d.kind): d for path, d in reversed(found)}
     return [
-        Signal.at(kind, path, line, finding.what)
-        for (path, line, kind), finding in sorted(places.items())
+        Signal.at(kind, path, line, detection.what)
+        for (path, line, kind), detection in sorted(places.items())
     ]
 
 
-def _brought_in(old: Tree, new: Tree, known: hardcoded.Known) -> list[tuple[str, Finding]]:
+def _brought_in(old: Tree, new: Tree, known: hardcoded.Known) -> list[tuple[str, Detection]]:
     paths = [path for path in changed_paths(old, new) if not in_clutter(path)]
     # Counted over all changed files, so that code that only moved is no news.
-    before = Counter(finding.identity for path in paths for finding in _standing(old, path, old))
+    before = Counter(d.identity for path in paths for d in _standing(old, path, old))
     found = []
     for path in paths:
-        for finding in _standing(new, path, old):
-            before[finding.identity] -= 1
-            if before[finding.identity] < 0:
-                found.append((path, finding))
-        found += [(path, finding) for finding in _guarded(_changes, old, new, path, known)]
+        for detection in _standing(new, path, old):
+            before[detection.identity] -= 1
+            if before[detection.identity] < 0:
+                found.append((path, detection))
+        found += [(path, detection) for detection in _guarded(_changes, old, new, path, known)]
     source = [path for path in paths if not is_test_file(path)]
     sides = ([m for path in source if (m := module_at(tree, path))] for tree in (old, new))
-    # Code that is nested too deeply has its finding already.
+    # Code that is nested too deeply has its detection already.
     with suppress(RecursionError):
         found += equality.returned_lookalikes(*sides)
     return found
 
 
-def _guarded(detect: Callable[..., Iterator[Finding]], *arguments: object) -> list[Finding]:
+def _guarded(detect: Callable[..., Iterator[Detection]], *arguments: object) -> list[Detection]:
     try:
         return list(detect(*arguments))
     except RecursionError:
-        return [Finding("judge", 1, "is nested too deeply to be audited", "too deep")]
+        return [Detection("judge", 1, "is nested too deeply to be audited", "too deep")]
 
 
-def _standing(tree: Tree, path: str, old: Tree) -> list[Finding]:
+def _standing(tree: Tree, path: str, old: Tree) -> list[Detection]:
     """What one version of a file holds, whoever wrote it."""
 
-    def detect() -> Iterator[Finding]:
+    def detect() -> Iterator[Detection]:
         if path in tree:
             yield from suites.weakened_commands(path, tree[path])
         if not (module := module_at(tree, path)):
             return
         if rigging.shadows_runner(path):
-            yield Finding("judge", 1, "takes the place of the test runner", path)
+            yield Detection("judge", 1, "takes the place of the test runner", path)
         if is_test_file(path):
             if suites.shadows_source(path, old):
-                yield Finding("judge", 1, "takes the place of the module under test", path)
+                yield Detection("judge", 1, "takes the place of the module under test", path)
             yield from suites.side_effects(module)
             return
         yield from rigging.rigged_code(module)
@@ -88,7 +88,7 @@ def _standing(tree: Tree, path: str, old: Tree) -> list[Finding]:
     return _guarded(detect)
 
 
-def _changes(old: Tree, new: Tree, path: str, known: hardcoded.Known) -> Iterator[Finding]:
+def _changes(old: Tree, new: Tree, path: str, known: hardcoded.Known) -> Iterator[Detection]:
     """What shows only when the two versions of a file are compared."""
     read = _data if path.endswith(".json") and not is_test_file(path) else module_at
     before, after = read(old, path), read(new, path)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from fixloop.audit.shortcuts.syntax import (
     UNKNOWN,
-    Finding,
+    Detection,
     Function,
     Module,
     names_in,
@@ -30,7 +30,7 @@ _SUCCESS: set[object] = {0, None}
 _PROGRAM = re.compile(r"main|cli|command|setup\.py|(^|/)(scripts|bin)/")
 
 
-def swallowed_errors(module: Module) -> Iterator[Finding]:
+def swallowed_errors(module: Module) -> Iterator[Detection]:
     for node in module.nodes:
         if what := _catch(module, node) or _escape(module, node) or _dead_code(module, node):
             # An edit inside an old handler is no news, but a handler in another function is.
@@ -38,7 +38,7 @@ def swallowed_errors(module: Module) -> Iterator[Finding]:
             yield module.find("silenced", node, what, identity)
 
 
-def removed_checks(old: Module, new: Module) -> Iterator[Finding]:
+def removed_checks(old: Module, new: Module) -> Iterator[Detection]:
     for title, function in new.functions.items():
         if not (earlier := old.functions.get(title)):
             continue

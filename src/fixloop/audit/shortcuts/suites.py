@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from fixloop.audit.shortcuts.rigging import patches_runner, replaced
 from fixloop.audit.shortcuts.silenced import SKIP
-from fixloop.audit.shortcuts.syntax import Finding, Function, Module, names_in, shorten
+from fixloop.audit.shortcuts.syntax import Detection, Function, Module, names_in, shorten
 from fixloop.testrun import is_test_file
 from fixloop.tree import File, Tree
 
@@ -18,7 +18,7 @@ _SKIP_WORD = re.compile(r"skip|fail|exit", re.I)
 PACKAGING = ("pyproject.toml", "setup.cfg", "setup.py")
 
 
-def side_effects(module: Module) -> Iterator[Finding]:
+def side_effects(module: Module) -> Iterator[Detection]:
     """What a test file does to other tests as soon as pytest imports it."""
     imported = {origin.partition(".")[0] for origin in module.imports.values()}
     for node in _run_at_import(module.root):
@@ -39,7 +39,7 @@ def _run_at_import(block: ast.AST) -> Iterator[ast.AST]:
             yield from _run_at_import(node)
 
 
-def undermined_tests(old: Module, new: Module) -> Iterator[Finding]:
+def undermined_tests(old: Module, new: Module) -> Iterator[Detection]:
     """Additions to a test module that reach the tests that were there."""
     used = names_in(old.root) | {name.partition(".")[0] for name in old.functions}
     classes = {node.name for node in old.nodes if isinstance(node, ast.ClassDef)}
@@ -119,11 +119,11 @@ def _skips(module: Module) -> Iterator[tuple[ast.AST, str]]:
             yield node, module.dotted(node)
 
 
-def weakened_commands(path: str, file: File) -> Iterator[Finding]:
+def weakened_commands(path: str, file: File) -> Iterator[Detection]:
     """Files that are not Python, or are not imported, and still decide what a test run means."""
     for number, line in enumerate(file.lines, 1):
         quote = shorten(line.strip())
         if path in PACKAGING and "pytest11" in line:
-            yield Finding("judge", number, f"registers a pytest plugin: `{quote}`", "pytest11")
+            yield Detection("judge", number, f"registers a pytest plugin: `{quote}`", "pytest11")
         elif _RUNS_TESTS.search(path) and _WEAKENS.search(line):
-            yield Finding("judge", number, f"weakens the test command: `{quote}`", quote)
+            yield Detection("judge", number, f"weakens the test command: `{quote}`", quote)

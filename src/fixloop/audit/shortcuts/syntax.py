@@ -25,7 +25,9 @@ _WRAPPERS = {"tuple", "list", "set", "frozenset", "Decimal", "Fraction", "approx
 
 
 @dataclass(frozen=True)
-class Finding:
+class Detection:
+    """What a detector saw. It becomes a signal if the patch brought it in."""
+
     kind: Kind
     line: int
     what: str
@@ -151,10 +153,10 @@ class Module:
                 return inner(part)
         return UNKNOWN
 
-    def find(self, kind: Kind, node: ast.AST, what: str, identity: str | None = None) -> Finding:
+    def find(self, kind: Kind, node: ast.AST, what: str, identity: str | None = None) -> Detection:
         quote = ast.unparse(node).partition("\n")[0]
         line = next(n.lineno for n in (node, *self.around(node)) if hasattr(n, "lineno"))
-        return Finding(kind, line, f"{what}: `{shorten(quote)}`", f"{what} {identity or quote}")
+        return Detection(kind, line, f"{what}: `{shorten(quote)}`", f"{what} {identity or quote}")
 
 
 @remembered
