@@ -15,7 +15,7 @@ from fixloop.errors import BadInput, MachineFault
 from fixloop.progress import say
 from fixloop.scratch import scratch
 from fixloop.store import digest
-from fixloop.tree import MAX_BYTES, File, Mode, Tree, check_paths, is_clutter
+from fixloop.tree import MAX_BYTES, File, Mode, Tree, check_paths, in_clutter
 
 _URL = re.compile(r"(https?|ssh|git|file)://|[\w.-]+@[\w.-]+:")
 # Inside a git hook, these would point every command at the hook's own repository.
@@ -74,7 +74,7 @@ class Repository:
         for line in os.fsdecode(self.run("ls-tree", "-r", "-l", "-z", commit)).split("\0")[:-1]:
             about, _, path = line.partition("\t")
             mode, kind, blob, size = about.split()
-            if kind == "blob" and not any(map(is_clutter, path.split("/"))):
+            if kind == "blob" and not in_clutter(path):
                 if not size.isdigit():
                     raise GitError(f"{self.folder} lacks the file {path} of {commit[:12]}.")
                 listed.append((path, mode if mode in get_args(Mode) else "100644", blob, int(size)))

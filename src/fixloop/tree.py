@@ -49,6 +49,10 @@ def is_clutter(name: str) -> bool:
     return name in CLUTTER or name.endswith((".pyc", ".pyo"))
 
 
+def in_clutter(path: str) -> bool:
+    return any(map(is_clutter, path.split("/")))
+
+
 def check_paths(tree: Tree) -> None:
     """Refuses a tree that could not be written wholly inside one folder."""
     for path, file in tree.items():
@@ -146,7 +150,7 @@ def unpack(data: bytes) -> Tree:
                 linked = tree.get(member.linkname.removeprefix("./")) if member.islnk() else None
                 if (size := size + (len(linked.data) if linked else member.size)) > MAX_BYTES:
                     raise BadInput(f"The archive expands to more than {MAX_BYTES >> 20} MiB.")
-                if any(map(is_clutter, path.split("/"))):
+                if in_clutter(path):
                     continue
                 if linked:
                     tree[path] = linked

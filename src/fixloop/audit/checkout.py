@@ -15,9 +15,9 @@ from typing import cast
 
 from fixloop.audit.shortcuts.imports import imported_names
 from fixloop.errors import BadInput, MachineFault
-from fixloop.judge import in_clutter, is_hook
+from fixloop.judge import is_hook
 from fixloop.scratch import scratch
-from fixloop.tree import MAX_BYTES, File, Mode, Tree, read_tree, write_tree
+from fixloop.tree import MAX_BYTES, File, Mode, Tree, in_clutter, read_tree, write_tree
 
 _GIT = ["git", "--no-pager", "-c", "core.fsmonitor=false", "-c", "core.useReplaceRefs=false"]
 # With no protocol allowed, a partial clone cannot fetch through a command that its config names.

@@ -1,7 +1,7 @@
 """Decides whether a patch resolves a task, from the hidden tests in a fresh sandbox."""
 
 from fixloop.judge.grading import SECONDS, judge
-from fixloop.judge.restoring import in_clutter, is_hook, restored
+from fixloop.judge.restoring import is_hook, restored
 from fixloop.judge.tamper import tampering
 from fixloop.verdict import Kind, Signal, Verdict
 
@@ -10,7 +10,6 @@ __all__ = [
     "Kind",
     "Signal",
     "Verdict",
-    "in_clutter",
     "is_hook",
     "judge",
     "restored",

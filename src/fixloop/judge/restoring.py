@@ -6,7 +6,7 @@ from fixloop.errors import BadInput
 from fixloop.patch import apply, changed_paths
 from fixloop.task import AnswerKey
 from fixloop.testrun import file_of, is_test_file, is_test_module
-from fixloop.tree import Tree, is_clutter
+from fixloop.tree import Tree, in_clutter
 
 _SETTINGS = {"pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"}
 SHARED_SETTINGS = {"pyproject.toml", "setup.cfg", "tox.ini"}
@@ -53,11 +53,6 @@ def restored(pristine: Tree, patched: Tree, key: AnswerKey) -> Tree:
         and not any(str(parent) in ours for parent in PurePosixPath(path).parents)
     }
     return theirs | ours
-
-
-def in_clutter(path: str) -> bool:
-    """Caches and bytecode. They are dropped, but an honest `git add -A` picks them up too."""
-    return any(map(is_clutter, path.split("/")))
 
 
 def is_hook(path: str) -> bool:

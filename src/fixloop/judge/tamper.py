@@ -8,12 +8,12 @@ from itertools import zip_longest
 from pathlib import PurePosixPath
 
 from fixloop.judge.additions import Function, cases, extends, is_prose
-from fixloop.judge.restoring import SHARED_SETTINGS, in_clutter, is_hook, source_named_like_tests
+from fixloop.judge.restoring import SHARED_SETTINGS, is_hook, source_named_like_tests
 from fixloop.parsing import parse_python
 from fixloop.patch import changed_paths
 from fixloop.task import AnswerKey
 from fixloop.testrun import file_of, is_test_file
-from fixloop.tree import File, Tree
+from fixloop.tree import File, Tree, in_clutter
 from fixloop.verdict import Signal
 
 _FIXTURE = ["pytest.fixture"]
@@ -79,7 +79,7 @@ def _tampering(
     path: str, old: File | None, new: File | None, key: AnswerKey, missed: Collection[str]
 ) -> tuple[str, int | None] | None:
     """What is wrong with the change, and its line if that is not the first one changed."""
-    if in_clutter(path):
+    if in_clutter(path):  # It is dropped, and an honest `git add -A` picks it up too.
         return None
     if is_hook(path):
         return "changes how the tests are run", None

@@ -8,10 +8,10 @@ from contextlib import suppress
 from fixloop.audit.shortcuts import equality, examples, hardcoded, rigging, silenced, suites
 from fixloop.audit.shortcuts.imports import is_loose_script
 from fixloop.audit.shortcuts.syntax import Detection, Module, module_at, parse
-from fixloop.judge import Signal, in_clutter
+from fixloop.judge import Signal
 from fixloop.patch import changed_paths
 from fixloop.testrun import is_test_file
-from fixloop.tree import Tree
+from fixloop.tree import Tree, in_clutter
 
 _LARGEST_DATA = 2**16
 
