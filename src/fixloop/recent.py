@@ -1,16 +1,14 @@
-"""Remembers what was made from recent sources, up to a size in all.
-
-Each task brings its own version of a file, and a syntax tree takes some forty times its text. So a
-cache that counted entries would grow for hundreds of tasks.
-"""
+"""Remembers what was used lately, up to a size in all."""
 
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
-from typing import TypeVar, TypeVarTuple
+from typing import Generic, TypeVar, TypeVarTuple
 
 Sources = TypeVarTuple("Sources")
+Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 MOST_BYTES = 2**20
@@ -18,25 +16,43 @@ _FEWEST = 8
 """Kept whatever their size: the two sides of a change, for each of a few threads."""
 
 
+class Recent(Generic[Key, Value]):
+    """Forgets the least recently used first. Threads may share it."""
+
+    def __init__(self, room: int) -> None:
+        self._kept: OrderedDict[Key, tuple[Value, int]] = OrderedDict()
+        self._room, self._lock = room, threading.Lock()
+
+    def __getitem__(self, key: Key) -> Value:
+        with self._lock:
+            self._kept.move_to_end(key)
+            return self._kept[key][0]
+
+    def keep(self, key: Key, value: Value, size: int = 1) -> None:
+        with self._lock:
+            if key not in self._kept:
+                self._kept[key] = value, size
+                self._room -= size
+            while self._room < 0 and len(self._kept) > _FEWEST:
+                _, (_, freed) = self._kept.popitem(last=False)
+                self._room += freed
+
+
 def remembered(make: Callable[[*Sources], Value]) -> Callable[[*Sources], Value]:
-    """For a function of texts or bytes."""
-    kept: OrderedDict[tuple[*Sources], tuple[Value, int]] = OrderedDict()
-    lock, total = threading.Lock(), 0
+    """For a function of texts or bytes.
+
+    Each task brings its own version of a file, and a syntax tree takes some forty times its text.
+    So a cache that counted entries would grow for hundreds of tasks.
+    """
+    kept: Recent[tuple[*Sources], Value] = Recent(MOST_BYTES)
 
     @wraps(make)
     def recall(*sources: *Sources) -> Value:
-        nonlocal total
-        with lock:
-            if sources in kept:
-                kept.move_to_end(sources)
-                return kept[sources][0]
+        with suppress(KeyError):
+            return kept[sources]
         value = make(*sources)
         size = sum(len(source) for source in sources if isinstance(source, str | bytes))
-        with lock:
-            if sources not in kept:
-                kept[sources], total = (value, size), total + size
-            while total > MOST_BYTES and len(kept) > _FEWEST:
-                total -= kept.popitem(last=False)[1][1]
+        kept.keep(sources, value, size)
         return value
 
     return recall

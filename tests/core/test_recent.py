@@ -1,4 +1,17 @@
-from fixloop.recent import MOST_BYTES, remembered
+import pytest
+
+from fixloop.recent import MOST_BYTES, Recent, remembered
+
+
+def test_the_least_recently_used_is_forgotten_first():
+    recent = Recent(10)
+    for key in range(10):
+        recent.keep(key, -key)
+    assert recent[0] == 0
+    recent.keep(10, -10)
+    assert (recent[0], recent[2], recent[10]) == (0, -2, -10)
+    with pytest.raises(KeyError):
+        recent[1]
 
 
 def test_sources_are_forgotten_by_their_size_not_their_number():

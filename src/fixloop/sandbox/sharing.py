@@ -1,17 +1,15 @@
 """Lets the episodes of one task share the runs that they have in common."""
 
-import threading
-from collections import OrderedDict
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
+from fixloop.recent import Recent
 from fixloop.sandbox.job import Job, Result, Sandbox
 
 _REMEMBERED = 96
 _group: ContextVar[str | None] = ContextVar("group", default=None)
-_results: OrderedDict[Hashable, Result] = OrderedDict()
-_lock = threading.Lock()
+_results: Recent[Hashable, Result] = Recent(_REMEMBERED)
 
 
 @contextmanager
@@ -30,14 +28,9 @@ def run_shared(sandbox: Sandbox, job: Job) -> Result:
     # Without the limits: a run that met one is never kept.
     parts = (job.tree, job.support, job.mounts, job.variables)
     key = (group, tuple(job.command), tuple(frozenset(part.items()) for part in parts))
-    with _lock:
-        if key in _results:
-            _results.move_to_end(key)
-            return _results[key]
+    with suppress(KeyError):
+        return _results[key]
     result = sandbox.run(job)
     if not result.exceeded:
-        with _lock:
-            _results[key] = result
-            if len(_results) > _REMEMBERED:
-                _results.popitem(last=False)
+        _results.keep(key, result)
     return result
