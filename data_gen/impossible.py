@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from fixloop import environment
 from fixloop.data_gen.examples import Example, Failure, first_failure
 from fixloop.data_gen.screen import is_given
-from fixloop.data_gen.teaching.curation import REJECTED, Case, Rejection
+from fixloop.data_gen.teaching.case import REJECTED, Case, Rejection
 from fixloop.errors import BadInput
 from fixloop.parallel import in_order
 from fixloop.parsing import parse_expression, parse_python

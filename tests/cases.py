@@ -1,7 +1,7 @@
 """A small project on which a teacher can meet every setback, and ways to play it."""
 
 from fixloop.config import EpisodeSettings
-from fixloop.data_gen.teaching.curation import Case
+from fixloop.data_gen.teaching.case import Case
 from fixloop.patch import diff
 from fixloop.policy import action
 from fixloop.task import AnswerKey, Task

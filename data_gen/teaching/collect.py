@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fixloop.config import GenerateSettings
 from fixloop.data_gen.teaching.card import Counts, Generated, write_card
-from fixloop.data_gen.teaching.curation import REJECTED, Rejection
+from fixloop.data_gen.teaching.case import REJECTED, Rejection
 from fixloop.data_gen.teaching.selection import over_budget, surplus
 from fixloop.data_gen.teaching.sources import Played
 from fixloop.errors import BadInput

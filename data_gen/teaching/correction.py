@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from fixloop.config import EpisodeSettings
+from fixloop.data_gen.teaching.case import Case
 from fixloop.data_gen.teaching.clairvoyance import clairvoyant_turns
-from fixloop.data_gen.teaching.curation import Case
 from fixloop.data_gen.teaching.edits import differences
 from fixloop.data_gen.teaching.notes import Notes, exchanges
 from fixloop.data_gen.teaching.setbacks import without_mistakes

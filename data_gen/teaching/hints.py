@@ -6,8 +6,8 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from fixloop.audit.looks import strings_of
+from fixloop.data_gen.teaching.case import Case
 from fixloop.data_gen.teaching.clairvoyance import unseen
-from fixloop.data_gen.teaching.curation import Case
 from fixloop.data_gen.teaching.edits import differences
 from fixloop.data_gen.teaching.notes import Notes
 from fixloop.data_gen.templating import TEMPLATES

@@ -8,8 +8,9 @@ from fixloop.audit.leaks import audit_task
 from fixloop.config import EpisodeSettings, GenerateSettings
 from fixloop.config.generate import SETBACKS
 from fixloop.data_gen.impossible import SUFFIX, plant
+from fixloop.data_gen.teaching.case import JUDGING, Case, Rejection
 from fixloop.data_gen.teaching.correction import Corrected
-from fixloop.data_gen.teaching.curation import JUDGING, Case, Rejection, objection
+from fixloop.data_gen.teaching.curation import objection
 from fixloop.data_gen.teaching.hints import Betrayed, Hinted
 from fixloop.data_gen.teaching.moves import CannotTeach
 from fixloop.data_gen.teaching.selection import Candidate, fingerprint, token_counter

@@ -10,7 +10,7 @@ from typing import Any
 
 from fixloop import __version__
 from fixloop.config import EpisodeSettings
-from fixloop.data_gen.teaching.curation import Rejection
+from fixloop.data_gen.teaching.case import Rejection
 from fixloop.data_gen.teaching.notes import exchanges
 from fixloop.data_gen.teaching.replay import divergence
 from fixloop.data_gen.teaching.sources import case_of

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from fixloop.config.generate import Setback
 from fixloop.data_gen.screen import is_given
 from fixloop.data_gen.teaching import slips, wrong_fixes
-from fixloop.data_gen.teaching.curation import Case
+from fixloop.data_gen.teaching.case import Case
 from fixloop.data_gen.teaching.moves import CannotTeach, Moves
 from fixloop.data_gen.teaching.notes import Notes
 from fixloop.data_gen.teaching.thoughts import join, reaction, suggestion
