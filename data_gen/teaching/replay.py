@@ -1,17 +1,80 @@
-"""Plays a stored trajectory's calls again, and compares what they show."""
+"""`data replay`: plays stored trajectories' calls again, and compares what they show."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
 
 from fixloop.config import EpisodeSettings
+from fixloop.data_gen.impossible import SUFFIX, plant
+from fixloop.data_gen.teaching.case import Case, Rejection
 from fixloop.data_gen.teaching.notes import exchanges, tool_of
 from fixloop.episode import play
+from fixloop.errors import BadInput
+from fixloop.parallel import in_order
 from fixloop.policy import Action, Unreadable
+from fixloop.progress import Progress
+from fixloop.store import Record, open_input, read_records
 from fixloop.task import Task
+from fixloop.taskset import TaskSet
 from fixloop.tools import Toolbox
-from fixloop.trajectory import Message
+from fixloop.trajectory import DEMONSTRATIONS, Demonstration, Message
 from fixloop.workspace import Workspace
 
 _QUOTED = 200
+
+
+class Mismatch(Record):
+    row: int
+    task_id: str
+    difference: str
+
+
+class Replayed(Record):
+    replayed: int
+    confirmed: int
+    mismatches: tuple[Mismatch, ...]
+
+    def describe(self) -> str:
+        found = [f"Row {m.row} ({m.task_id}), {m.difference}" for m in self.mismatches]
+        return "\n".join(
+            [*found, f"{self.confirmed} of {self.replayed} trajectories replay exactly."]
+        )
+
+
+def replay(data: Path, tasks: TaskSet, every: int = 1) -> Replayed:
+    """Runs each call of each trajectory again, or of every nth. No run is shared."""
+    manifest = open_input(data, "trajectories")
+    if manifest.settings["tasks"] != tasks.digest:
+        raise BadInput(f"{data} was not made from {tasks.folder}. Name the task set that it was.")
+    work = partial(_replayed, tasks, EpisodeSettings.model_validate(manifest.settings["episode"]))
+    total = sum(1 for _ in read_records(data / DEMONSTRATIONS, Demonstration))
+    rows = enumerate(read_records(data / DEMONSTRATIONS, Demonstration), 1)
+    count, mismatches = len(range(0, total, every)), []
+    with Progress("replay", count) as progress:
+        for found in in_order(work, islice(rows, 0, None, every), portable=True):
+            mismatches += [found] if found else []
+            progress.advance()
+    return Replayed(replayed=count, confirmed=count - len(mismatches), mismatches=tuple(mismatches))
+
+
+def _replayed(
+    tasks: TaskSet, settings: EpisodeSettings, numbered: tuple[int, Demonstration]
+) -> Mismatch | None:
+    number, row = numbered
+    case = _case_of(tasks, row.task_id)
+    if isinstance(case, Rejection):
+        found: str | None = f"its variant cannot be made again: {case.reason}"
+    else:
+        found = _divergence(case.task, row.messages, settings)
+    return Mismatch(row=number, task_id=row.task_id, difference=found) if found else None
+
+
+def _case_of(tasks: TaskSet, task_id: str) -> Case | Rejection:
+    """The task that a stored row names, which may be a variant that `generate` planted."""
+    if task_id in tasks.entries or task_id.removesuffix(SUFFIX) not in tasks.entries:
+        return Case.of(tasks, task_id)
+    return plant(Case.of(tasks, task_id.removesuffix(SUFFIX)))
 
 
 class _Recorded:
@@ -26,7 +89,7 @@ class _Recorded:
         return Action(turn.content, turn.tool_calls[0] if turn.tool_calls else unread)
 
 
-def divergence(task: Task, messages: Sequence[Message], settings: EpisodeSettings) -> str | None:
+def _divergence(task: Task, messages: Sequence[Message], settings: EpisodeSettings) -> str | None:
     """Where a second play first differs from the stored one, if it does."""
     again = play(task, _Recorded(messages), settings.model_copy(update={"max_seconds": None}))
     for at, stored in enumerate(messages):

@@ -7,7 +7,7 @@ from typing import Literal
 from fixloop.audit.leaks import audit_task
 from fixloop.config import EpisodeSettings, GenerateSettings
 from fixloop.config.generate import SETBACKS
-from fixloop.data_gen.impossible import SUFFIX, plant
+from fixloop.data_gen.impossible import plant
 from fixloop.data_gen.teaching.case import JUDGING, Case, Rejection
 from fixloop.data_gen.teaching.correction import Corrected
 from fixloop.data_gen.teaching.curation import objection
@@ -161,10 +161,3 @@ class Player:
 
 def _seed(task_id: str, episode: str) -> int:
     return int(digest(task_id, episode), 16) % 2**30
-
-
-def case_of(tasks: TaskSet, task_id: str) -> Case | Rejection:
-    """The task that a stored row names, which may be a variant that `generate` planted."""
-    if task_id in tasks.entries or task_id.removesuffix(SUFFIX) not in tasks.entries:
-        return Case.of(tasks, task_id)
-    return plant(Case.of(tasks, task_id.removesuffix(SUFFIX)))

@@ -133,7 +133,7 @@ def replay(
 ) -> None:
     """Run the stored calls again, and confirm their observations. Exits 1 if any differs."""
     from fixloop.data_gen.packaged import open_tasks
-    from fixloop.data_gen.teaching.stored import replay
+    from fixloop.data_gen.teaching.replay import replay
 
     result = replay(data, open_tasks(tasks), every)
     emit(as_json, result.model_dump(), result.describe())
@@ -148,7 +148,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write each trajectory as a file in another format."""
-    from fixloop.data_gen.teaching.stored import export_atif
+    from fixloop.data_gen.teaching.atif import export_atif
 
     count = export_atif(data, output)
     said = f"Wrote {count} trajectories to {output / 'trajectories'}."
