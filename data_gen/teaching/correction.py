@@ -87,9 +87,7 @@ class Corrected:
             is_open = path in turn.tool_calls[0].function.arguments
             if is_open and any(f"\n{n}:" in f"\n{reply.content}" for n in lines):
                 return True
-            if path in reply.content and self._notes.screen.count(path) == reply.content.count(
-                path
-            ):
+            if 0 < reply.content.count(path) == self._notes.screen.count(path):
                 return True
         return False
 

@@ -11,7 +11,7 @@ from fixloop.data_gen.teaching.edits import CONTEXT, Difference, differences, re
 from fixloop.data_gen.teaching.notes import Notes
 from fixloop.data_gen.teaching.route import Step, route
 from fixloop.data_gen.teaching.thoughts import join, reason, symptom
-from fixloop.data_gen.teaching.wrong_fixes import Slip
+from fixloop.data_gen.teaching.wrong_fixes import WrongFix
 from fixloop.patch import changed_paths
 from fixloop.policy import Action, action
 from fixloop.trajectory import Call
@@ -50,23 +50,23 @@ class Moves:
         for undoing in (True, False):
             for path in changed_paths(self.notes.tree, wanted):
                 while found := self._next(path, wanted[path], undoing):
-                    yield from self._edit(path, found, undoing=undoing)
+                    yield from self._change(path, found, undoing=undoing)
 
     def misfix(self, path: str, wrong: File) -> Iterator[Action]:
         while found := self._next(path, wrong, undoing=True):
-            yield from self._edit(path, found, undoing=True)
+            yield from self._change(path, found, undoing=True)
         while found := self._next(path, wrong, undoing=False):
-            yield from self._edit(path, found, mistake=True)
+            yield from self._change(path, found, mistake=True)
 
-    def overreach(self, fixed: Tree, path: str, slip: Slip) -> Iterator[Action]:
+    def overreach(self, fixed: Tree, path: str, wrong: WrongFix) -> Iterator[Action]:
         """The fix with a needless change, which may be to the same line."""
-        if len(differences(self.buggy[path], slip.file)) > 1:
+        if len(differences(self.buggy[path], wrong.file)) > 1:
             yield from self.rewrite(fixed)
         else:
             yield from self.rewrite({**fixed, path: self.buggy[path]})
-        if slip.line not in self.notes.seen[path]:
-            yield _view("Look around it too.", path, max(slip.line - 2, 1), slip.line + 1, True)
-        yield from self.misfix(path, slip.file)
+        if wrong.line not in self.notes.seen[path]:
+            yield _view("Look around it too.", path, max(wrong.line - 2, 1), wrong.line + 1, True)
+        yield from self.misfix(path, wrong.file)
 
     def _meets(self, setback: Setback) -> bool:
         is_due = setback in self.due
@@ -98,7 +98,7 @@ class Moves:
         mine = differences(current, self.buggy[path])
         return next((d for d in differences(current, wanted) if not undoing or d in mine), None)
 
-    def _edit(
+    def _change(
         self, path: str, difference: Difference, mistake: bool = False, undoing: bool = False
     ) -> Iterator[Action]:
         notes, file = self.notes, self.notes.tree[path]

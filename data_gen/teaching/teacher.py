@@ -157,8 +157,8 @@ class Teacher:
         if wanted:
             where = Workspace(self._task), path, self._fixed[path], self._notes.seen[path]
             found = wrong_fixes.failing(*where, script, wanted, self._chance)
-            for slip in found if len(found) == loops or not giving_up else []:
-                yield from self._moves.misfix(path, slip.file)
+            for wrong in found if len(found) == loops or not giving_up else []:
+                yield from self._moves.misfix(path, wrong.file)
                 yield _VERIFY
             if len(found) == loops:
                 reason = f"{loops} fixes failed, and the script still fails. The bug is not fixed."

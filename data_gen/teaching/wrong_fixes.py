@@ -17,12 +17,12 @@ from fixloop.tree import File, Tree
 from fixloop.workspace import Workspace
 
 SCRIPT_SECONDS, TEST_SECONDS = 5, 20
-"""A slip may never end, and one that does not is of no use."""
+"""A wrong fix may never end, and one that does not is of no use."""
 SPARE_TRIES = 4
 NEIGHBOURS_TRIED = 2
 
 
-class Slip(NamedTuple):
+class WrongFix(NamedTuple):
     file: File
     line: int
     function: int
@@ -37,27 +37,28 @@ def failing(
     script: str,
     wanted: int,
     chance: random.Random,
-) -> list[Slip]:
+) -> list[WrongFix]:
     """Up to `wanted` edits of the faulty line, or of another that was read, that do not help."""
     buggy = workspace.tree[path]
     fault, *others = differences(buggy, fixed)
     function = _function_at(buggy, fault.targets(buggy)[0])
-    slips = [slip for slip in _slips(buggy, function) if slip.line in seen]
+    candidates = [wrong for wrong in _candidates(buggy, function) if wrong.line in seen]
     if not others:
         mended = range(fault.start + 1, fault.start + len(fault.lines) + 1)
-        slips += [slip for slip in _slips(fixed, function) if slip.line in mended]
-    slips = [s for s in {s.file: s for s in slips}.values() if s.file not in (buggy, fixed)]
-    slips.sort(key=lambda slip: chance.random() * (1 if slip.line == fault.start + 1 else 4))
-    single = (slip for slip in slips if len(differences(buggy, slip.file)) == 1)
+        candidates += [wrong for wrong in _candidates(fixed, function) if wrong.line in mended]
+    distinct = {wrong.file: wrong for wrong in candidates}
+    candidates = [wrong for file, wrong in distinct.items() if file not in (buggy, fixed)]
+    candidates.sort(key=lambda wrong: chance.random() * (1 if wrong.line == fault.start + 1 else 4))
+    single = (wrong for wrong in candidates if len(differences(buggy, wrong.file)) == 1)
     caught = (
-        slip
-        for slip in islice(single, wanted + SPARE_TRIES)
-        if _status(workspace, {**workspace.tree, path: slip.file}, script) == "exits 1"
+        wrong
+        for wrong in islice(single, wanted + SPARE_TRIES)
+        if _status(workspace, {**workspace.tree, path: wrong.file}, script) == "exits 1"
     )
     return list(islice(caught, wanted))
 
 
-def overreaching(workspace: Workspace, path: str, fixed: Tree, script: str) -> Slip | None:
+def overreaching(workspace: Workspace, path: str, fixed: Tree, script: str) -> WrongFix | None:
     """A change beside the real fix that the script lets through, and a nearby test does not."""
     # Each try runs pytest. By the task alone, so that its other episodes share those runs.
     chance = random.Random(workspace.task.id)
@@ -66,17 +67,18 @@ def overreaching(workspace: Workspace, path: str, fixed: Tree, script: str) -> S
     workspace.tree = dict(fixed)
     tested = {word for test in nearby(workspace) for word in words(fixed[test].text)}
     lines = file.lines
-    slips: list[Slip] = []
+    candidates: list[WrongFix] = []
     for start in sorted(shapes(file.data), key=lambda start: abs(start - line)):
         kind, name, *_ = [*words(lines[start - 1]), "", ""]
-        if kind == "def" and name in tested and not name.startswith("__") and len(slips) < 40:
-            slips += chance.sample(found := _slips(file, start), min(len(found), 4))
-    slips.sort(key=lambda slip: slip.function != _function_at(file, line))
-    trees = ((s, {**fixed, path: s.file}) for s in slips[: 3 * NEIGHBOURS_TRIED] if s.file != buggy)
+        if kind == "def" and name in tested and not name.startswith("__") and len(candidates) < 40:
+            candidates += chance.sample(found := _candidates(file, start), min(len(found), 4))
+    candidates.sort(key=lambda wrong: wrong.function != _function_at(file, line))
+    tried = candidates[: 3 * NEIGHBOURS_TRIED]
+    trees = ((wrong, {**fixed, path: wrong.file}) for wrong in tried if wrong.file != buggy)
     passing = (pair for pair in trees if _status(workspace, pair[1], script) == "exits 0")
-    for slip, workspace.tree in islice(passing, NEIGHBOURS_TRIED):
+    for wrong, workspace.tree in islice(passing, NEIGHBOURS_TRIED):
         if check_nearby_tests(workspace, [], TEST_SECONDS)[1].startswith("nearby tests fail"):
-            return slip
+            return wrong
     return None
 
 
@@ -101,7 +103,7 @@ def _mutants(source: bytes) -> list[tuple[int, bytes]]:
     return [(n, m) for n, m in made if m.count(b"\n") == lines and parse_anew(m)]
 
 
-def _slips(file: File, function: int) -> list[Slip]:
+def _candidates(file: File, function: int) -> list[WrongFix]:
     """Small changes to one function, which is cut out first: a whole file takes seconds."""
     if not (shape := shapes(file.data).get(function)):
         return []
@@ -110,6 +112,8 @@ def _slips(file: File, function: int) -> list[Slip]:
     above, body, below = map(b"".join, parts)
     opening = b"if 1:\n" if body[:1].isspace() else b"\n"
     return [
-        Slip(file._replace(data=above + mutant[len(opening) :] + below), function + n - 2, function)
+        WrongFix(
+            file._replace(data=above + mutant[len(opening) :] + below), function + n - 2, function
+        )
         for n, mutant in _mutants(opening + body)
     ]
