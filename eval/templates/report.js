@@ -154,7 +154,7 @@ function neighbour(direction) {
   return rows[at];
 }
 
-function step(direction) {
+function move(direction) {
   const row = neighbour(direction);
   if (row) location.replace(row.querySelector("a").hash);
 }
@@ -181,8 +181,8 @@ async function follow() {
 
 byId("metric").onchange = showMetric;
 byId("filter").onchange = byId("search").oninput = filterTasks;
-byId("previous").onclick = () => step(-1);
-byId("next").onclick = () => step(1);
+byId("previous").onclick = () => move(-1);
+byId("next").onclick = () => move(1);
 byId("close").onclick = () => viewer.close();
 viewer.onclose = () => {
   if (!viewer.open && location.hash.startsWith("#task=")) {
@@ -191,7 +191,7 @@ viewer.onclose = () => {
 };
 document.onkeydown = ({ key, target, altKey, metaKey }) => {
   const direction = { ArrowLeft: -1, ArrowRight: 1 }[key];
-  if (direction && viewer.open && !altKey && !metaKey && target.tagName !== "SELECT") step(direction);
+  if (direction && viewer.open && !altKey && !metaKey && target.tagName !== "SELECT") move(direction);
 };
 document.querySelector(".tasks tbody").onclick = ({ target }) => {
   if (!target.closest("a")) target.closest("tr").querySelector("a").click();
