@@ -1,8 +1,7 @@
-"""Chooses the tasks of bench50, and writes its manifest.
+"""Chooses the tasks of bench50 and heldout70, and writes their manifests.
 
-    python benchmarks/bugs/pin.py FOLDER [--heldout70]
+    python benchmarks/bugs/pin.py FOLDER
 
-With --heldout70 it goes on to a second set, of seven tasks a class, in other functions.
 It needs Python 3.11, 3.12 and 3.13 installed, and resumes from FOLDER. New manifests make new
 benchmarks: scores on the old ones no longer compare.
 """
@@ -13,7 +12,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
-from itertools import islice
 from pathlib import Path
 
 from fixloop.config import BUG_CLASSES, MutateSettings, Overrides
@@ -121,14 +119,14 @@ def layout(pinned: Pinned) -> str:
     return text.replace('{"source":', '\n{"source":').replace('{"id":', '\n {"id":') + "\n"
 
 
-def main(folder: Path, sets: int) -> None:
+def main(folder: Path) -> None:
     settings = MutateSettings(sources=RELEASES, beyond_issue=True)
     with open_output(folder, "tasks", settings.model_dump()) as output:
-        for name, task_ids in islice(choose(output, settings), sets):
+        for name, task_ids in choose(output, settings):
             pinned = pin(TaskSet(folder), task_ids, PYTHONS)
             (MANIFESTS / f"{name}.json").write_text(layout(pinned))
             print(name, pinned.identity, flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), 1 + ("--heldout70" in sys.argv))
+    main(Path(sys.argv[1]))

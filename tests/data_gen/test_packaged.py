@@ -50,11 +50,15 @@ def test_a_release_that_comes_out_differently_is_refused(pinned, tmp_path, field
         open_manifest(stored(pinned.model_copy(update={"projects": projects}), tmp_path))
 
 
-def test_bench50_is_the_published_benchmark_and_no_recipe_trains_on_it():
-    bench = Pinned.model_validate_json((MANIFESTS / "bench50.json").read_bytes())
+@pytest.mark.parametrize(
+    ("name", "identity", "each"),
+    [("bench50", "9162c98b25d230c9", 5), ("heldout70", "a983bac2d0f94fc6", 7)],
+)
+def test_a_benchmark_is_as_published_and_no_recipe_trains_on_it(name, identity, each):
+    bench = Pinned.model_validate_json((MANIFESTS / f"{name}.json").read_bytes())
     tasks = [task for project in bench.projects for task in project.tasks]
-    assert bench.identity == "9162c98b25d230c9", "scores on the old tasks would no longer compare"
-    assert Counter(task.bug_class for task in tasks) == dict.fromkeys(BUG_CLASSES, 5)
+    assert bench.identity == identity, "scores on the old tasks would no longer compare"
+    assert Counter(task.bug_class for task in tasks) == dict.fromkeys(BUG_CLASSES, each)
     assert all(task.beyond_issue and task.reproducer for task in tasks)
     names = {project.source.partition("==")[0] for project in bench.projects}
     recipes = "".join(file.read_text() for file in Path(configs.__file__).parent.glob("*.toml"))
