@@ -15,7 +15,7 @@ model = "model"
 rounds = 2
 train_tasks = "shop"
 validation_tasks = "routes"
-eval_tasks = ["bank", "clock"]
+eval_tasks = ["bank", { sources = ["sample:clock"], count = 1 }]
 episode = { max_turns = 10 }
 generate = { perfect = true }
 train = { max_steps = 2, accumulate = 1, learning_rate = 1e-2 }
@@ -26,7 +26,7 @@ eval = { turn_tokens = 8 }
 @pytest.fixture(scope="module")
 def sets(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rounds")
-    for name, count in {"shop": 2, "routes": 1, "bank": 1, "clock": 1}.items():
+    for name, count in {"shop": 2, "routes": 1, "bank": 1}.items():
         api.mutate(f"sample:{name}", output=folder / name, count=count, forms=["script"])
     save_family("smollm2", folder / "model")
     return folder
@@ -83,6 +83,7 @@ def test_the_best_round_resolves_most(scores, winner):
         ('validation_tasks = "shop"', "trains on .* also picks a round on"),
         ('validation_tasks = "bench50"', "never on a benchmark"),
         ("validation_tasks = { sources = ['x'], cont = 1 }", r"validation_tasks\.cont: .* count\?"),
+        ("validation_tasks = ['a', { sources = ['x'], cont = 1 }]", r"cont: .* count\?"),
     ],
 )
 def test_a_round_is_picked_only_on_tasks_kept_apart(sets, tmp_path, line, message):

@@ -19,6 +19,7 @@ from fixloop.store import open_output
 from fixloop.taskset import TaskSet
 
 REPORT = "report.html"
+PARTS = "task-parts"
 
 
 class Outcome(Comparison):
@@ -71,7 +72,11 @@ def _tasks(wanted: Tasks, folder: Path) -> TaskSet:
         return mutate(wanted, folder)
     if isinstance(wanted, str):
         return open_tasks(wanted)
-    return join([open_tasks(name) for name in wanted], folder)
+    parts = (
+        _tasks(part, folder.parent / PARTS / f"{folder.name}-{n}")
+        for n, part in enumerate(wanted, 1)
+    )
+    return join(list(parts), folder)
 
 
 def _check_apart(seen: TaskSet, unseen: TaskSet | None, first_use: str, second_use: str) -> None:

@@ -88,7 +88,14 @@ class Seat(ModelChoice):
 
     @model_validator(mode="after")
     def _has_one_adapter(self) -> Self:
-        if self.name in ("train-tasks", "eval-tasks", "data", "adapter", "report.html"):
+        if self.name in (
+            "train-tasks",
+            "eval-tasks",
+            "task-parts",
+            "data",
+            "adapter",
+            "report.html",
+        ):
             raise ValueError(f"{self.name} is the name of another stage's output. Choose another")
         if self.tuned and (self.adapter or self.base_url or self.model):
             raise ValueError(

@@ -22,13 +22,12 @@ def _shape(tasks: object) -> str:
     return "(one)" if isinstance(tasks, str) else "(new)"
 
 
+_New, _Named = Annotated[MutateSettings, Tag("(new)")], Annotated[str, Tag("(one)")]
+_Parts = tuple[Annotated[_New | _Named, Discriminator(_shape)], ...]
 Tasks = Annotated[
-    Annotated[MutateSettings, Tag("(new)")]
-    | Annotated[str, Tag("(one)")]
-    | Annotated[tuple[str, ...], Field(min_length=1), Tag("(several)")],
-    Discriminator(_shape),
+    _New | _Named | Annotated[_Parts, Field(min_length=1), Tag("(several)")], Discriminator(_shape)
 ]
-"""Tasks to make, or one or more sets that exist: folders, or packaged sets by name."""
+"""Tasks to make, a set that exists (a folder, or a packaged set's name), or a list of either."""
 
 
 class Recipe(Record):
@@ -91,10 +90,10 @@ def load_recipe(name: str) -> Recipe:
         folder = os.path.join(path.parent, os.path.expanduser(source))
         return os.path.realpath(folder) if os.path.isdir(folder) else source
 
-    def located(tasks: Tasks | None) -> Tasks | None:
+    def located(tasks: Tasks | None) -> object:
         if isinstance(tasks, MutateSettings):
             return tasks.model_copy(update={"sources": tuple(map(locate, tasks.sources))})
-        return locate(tasks) if isinstance(tasks, str) else tasks and tuple(map(locate, tasks))
+        return locate(tasks) if isinstance(tasks, str) else tasks and tuple(map(located, tasks))
 
     def seated(seat: Seat) -> Seat:
         names = (
