@@ -1,4 +1,4 @@
-"""Words a change to a file as the teacher would: a short text that matches once."""
+"""Words a change to a file as the teacher would: as a rule, the line that is wrong."""
 
 import difflib
 import re
@@ -59,7 +59,7 @@ def differences(current: File, wanted: File) -> list[Difference]:
 
 
 def replacement(current: File, difference: Difference, screen: str) -> tuple[str, str] | None:
-    """The shortest `old_str` and `new_str` that match once and use only text on the screen."""
+    """An `old_str` that matches once and uses only text on the screen, and its `new_str`."""
     for old, new in _wordings(current.lines, difference):
         is_unique = len(re.findall(f"(?={re.escape(old)})", current.text)) == 1
         if old.strip() and new and is_unique and is_shown(old, screen):
@@ -68,7 +68,7 @@ def replacement(current: File, difference: Difference, screen: str) -> tuple[str
 
 
 def _wordings(lines: list[str], difference: Difference) -> Iterator[tuple[str, str]]:
-    """A phrase if one will do, which spares a model the copying and escaping; then whole lines."""
+    """Without escapes if that will do, since they break most of a small model's calls."""
     start, end = difference.start, difference.end
     if end - start == len(difference.lines) == 1:
         yield from _phrases(change(lines[start], difference.lines[0]))
@@ -125,20 +125,15 @@ def is_misspelling(wrong: str, right: str) -> bool:
 
 
 def _phrases(found: Change) -> Iterator[tuple[str, str]]:
-    """A misspelt name alone. Else the change with a word on each side, or the line it opens."""
+    """A misspelt name alone. Else as much of the line as JSON need not escape."""
     left, removed, added, right = found
     if not left.strip() and (removed[:1].isspace() or added[:1].isspace()):
         return  # The indentation changes.
     if is_misspelling(removed, added):
         yield removed, added
-    if (left + removed).strip():
-        left, right = re.split(r"\b(?=\w+\W*$)", left)[-1], re.split(r"(?<=\w)\b", right)[0]
-    # First without what JSON must escape, where a small model breaks most of its calls.
-    plain = _ESCAPED.split(left)[-1], _ESCAPED.split(right)[0]
-    for before, after in (plain, (left, right)):
-        if (before + after).strip():
-            before, after = before.lstrip(), after.rstrip()
-            yield before + removed + after, before + added + after
+    before, after = _ESCAPED.split(left)[-1].lstrip(), _ESCAPED.split(right)[0].rstrip()
+    if before or after:
+        yield before + removed + after, before + added + after
 
 
 def _shared(one: list[str], other: list[str]) -> int:

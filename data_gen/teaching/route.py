@@ -11,12 +11,9 @@ from fixloop.data_gen.syntax import words
 from fixloop.data_gen.teaching.definitions import Definition, definitions, names_used, searches
 from fixloop.data_gen.teaching.notes import Notes
 from fixloop.tools.files import find_files, view_file
-from fixloop.tools.folding import shapes
 
 MOST_COST = 11
 """A step costs its turns, and more if it is a less likely thing to do."""
-ABOVE = 10
-"""Lines shown above a frame. Ten, so that a small model changes one digit to get the start."""
 
 
 @dataclass(frozen=True)
@@ -112,9 +109,9 @@ class _Planner:
         if here.frame is not None:
             for at in range(here.frame + 1, len(self._notes.frames)):
                 yield 1, self._frame(at, "That looks right. Read the caller, at line {}.")
-            if (top := here.start or 1) > 1 and self._is_inside(here.path, top):
-                start, thought = max(top - min(2 * ABOVE, self._view_lines), 1), "Read above it."
-                yield 1.2, Step(thought, here.path, start, top - 1, frame=len(self._notes.frames))
+            if gap := re.search(r"(?m)^\[left out to line (\d+)", text):
+                past = len(self._notes.frames)
+                yield 1.2, Step("Read above it.", here.path, end=int(gap[1]), frame=past)
         for name in names_used(text):
             yield from self._lookups(name, f"{here.name} uses `{name}`. Find it.", 0, here)
 
@@ -132,10 +129,4 @@ class _Planner:
 
     def _frame(self, at: int, thought: str) -> Step:
         path, line = self._notes.frames[at]
-        start = max(line - min(ABOVE, self._view_lines - 1), 1)
-        return Step(thought.format(line), path, start, line, frame=at)
-
-    def _is_inside(self, path: str, line: int) -> bool:
-        """Whether a function that holds the line starts above it."""
-        found = shapes(self._notes.tree[path].data).items()
-        return any(first < line <= shape.last and not shape.outline for first, shape in found)
+        return Step(thought.format(line), path, end=line, frame=at)

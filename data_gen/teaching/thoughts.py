@@ -55,17 +55,27 @@ def symptom(output: str) -> str:
 
 
 def reason(old: str, new: str) -> str:
+    """The line comes before what is wrong with it, so a model need not name a fault blind."""
     added = [line.strip() for line in new.split("\n") if line.strip() not in _lines(old)]
     removed = [line.strip() for line in old.split("\n") if line.strip() not in _lines(new)]
     if len(added) == len(removed) == 1:
-        return f"{_cause(removed[0], added[0])}`{removed[0]}` should be `{added[0]}`."
+        return _within_line(removed[0], added[0])
     if added and not removed:
         if added[0].startswith("if "):
             return f"A case is not handled: `{added[0]}` is missing."
         return f"`{added[0]}` is missing." if len(added) == 1 else "A step is missing."
     if removed and not added:
         return f"`{removed[0]}` does not belong here."
-    return f"`{old}` should be `{new}`." if "\n" not in old + new else "These lines are wrong."
+    return f"Look at `{old.strip()}`." if "\n" not in old + new else "These lines are wrong."
+
+
+def _within_line(old: str, new: str) -> str:
+    _, removed, added, _ = (part.strip() for part in change(old, new))
+    if removed and added:
+        remedy = f"`{removed}` should be `{added}`."
+    else:
+        remedy = f"`{added}` is missing." if added else f"`{removed}` does not belong."
+    return join("" if removed == old else f"Look at `{old}`.", _cause(old, new) + remedy)
 
 
 def _lines(text: str) -> list[str]:
@@ -87,6 +97,8 @@ def _cause(old: str, new: str) -> str:
         cause = "Both must hold" if added == "and" else "Either is enough"
     elif old.startswith("except") and new.startswith("except"):
         cause = "It catches the wrong error"
+    elif old.startswith(f"raise {removed}") and new.startswith(f"raise {added}"):
+        cause = "It raises the wrong error"
     elif re.fullmatch(r"[-+\d ]*", removed + added):
         cause = "The count is off"
     elif removed.isidentifier() and added.isidentifier():

@@ -108,6 +108,25 @@ def test_view(path, start, end, reply):
     assert Agent(FILES)("view_file", file_path=path, start_line=start, end_line=end) == reply
 
 
+@pytest.mark.parametrize(
+    ("end", "rows"),
+    [
+        (2, "1 2"),
+        (10, "4 5 6 [docstring to line 9] 10"),
+        (17, "4 [left out to line 13] 14 15 16 17"),
+        (99, "16 17 18 19"),
+    ],
+)
+def test_a_view_with_only_an_end_shows_what_leads_up_to_that_line(end, rows):
+    text = (
+        'a = 1\nb = 2\nclass C:\n  def f():\n    """1\n2\n3\n4\n5"""\n'
+        + "    x = 1\n" * 9
+        + "c = 3"
+    )
+    shown = view_file({"m.py": File(text.encode())}, 8, "m.py", end_line=end)
+    assert " ".join(row.partition(":")[0] for row in shown.split("\n")) == rows
+
+
 def test_host_files_cannot_be_viewed_or_edited(tmp_path):
     decoy = tmp_path / "decoy"
     decoy.write_text("a - b")

@@ -7,7 +7,7 @@ from itertools import islice
 
 from fixloop.sandbox import WORK
 from fixloop.testrun import is_test_file
-from fixloop.tools.folding import rows, shapes
+from fixloop.tools.folding import rows, rows_up_to, shapes
 from fixloop.tools.output import Refusal, clip, first
 from fixloop.tree import File, Tree
 
@@ -51,7 +51,7 @@ def view_file(
     start_line: int | None = None,
     end_line: int | None = None,
 ) -> str:
-    """Without `end_line`, a view that starts at a `def` or a `class` shows that, shortened."""
+    """`start_line` alone shows the definition there, and `end_line` alone what leads up to it."""
     _, file = open_file(tree, file_path)
     lines = file.lines
     if not lines:
@@ -63,6 +63,8 @@ def view_file(
         raise Refusal("end_line is before start_line.")
     if start_line and not end_line and (shape := shapes(file.data).get(start)):
         shown = rows(shape._replace(last=min(shape.last, len(lines))), start, most)
+    elif end_line and not start_line:
+        shown = rows_up_to(shapes(file.data), min(end_line, len(lines)), (most + 1) // 2)
     else:
         end = min(end_line or len(lines), len(lines))
         stop = min(end, start + most - 1)

@@ -65,3 +65,16 @@ def rows(shape: Shape, start: int, most: int) -> list[int | str]:
     listed, rest = shape.outline[: 2 * most], shape.outline[2 * most :]
     more = f"; {len(rest)} more" if rest else ""
     return [*listed, f"[outline of lines {start}-{shape.last}{more}]"]
+
+
+def rows_up_to(found: Mapping[int, Shape], end: int, most: int) -> list[int | str]:
+    """The last `most` rows that end at a line, under the first line of the function they are in."""
+    around = (at for at, shape in found.items() if at < end <= shape.last and not shape.outline)
+    if not (start := max(around, default=0)):
+        return [*range(max(end - most, 0) + 1, end + 1)]
+    folds = {first: last for first, last in found[start].folds.items() if last < end}
+    whole = rows(Shape(end, folds, ()), start, end)
+    if len(whole) <= most + 2:
+        return whole
+    first = next(row for row in whole[-most:] if isinstance(row, int))
+    return [start, f"[left out to line {first - 1}]", *whole[whole.index(first) :]]

@@ -11,13 +11,12 @@ from fixloop.tree import File
     ("before", "after", "old", "new"),
     [
         ("  return totl * 2", "  return total * 2", "totl", "total"),
-        ("  for name in name:", "  for name in names:", "in name:", "in names:"),
-        ('  if kind == "a":', '  if kind != "a":', "kind ==", "kind !="),
-        ('  a == "x"\n  a == "y"', '  a == "x"\n  a != "y"', 'a == "y', 'a != "y'),
+        ("  for name in name:", "  for name in names:", "for name in name:", "for name in names:"),
+        ('  if kind == "a":', '  if kind != "a":', "if kind ==", "if kind !="),
+        ('  a == "x"\n  a == "y"', '  a == "x"\n  a != "y"', 'a == "y"', 'a != "y"'),
         ('  text.split(",")', '  return text.split(",")', "text.split(", "return text.split("),
-        ("  if f(a) < b.c + 1:", "  if f(a) > b.c + 1:", "a) < b", "a) > b"),
-        ("  x = a or b", "  x = a and b", "a or b", "a and b"),
-        ("  if key in seen:", "  if key not in seen:", "key in", "key not in"),
+        ("  x = a or b", "  x = a and b", "x = a or b", "x = a and b"),
+        ("  if key in seen:", "  if key not in seen:", "if key in seen:", "if key not in seen:"),
         ("  f(a)", "  return f(a)", "f(a)", "return f(a)"),
         ("  a = 1\n  b = a", "  a = 1\n  b = c", "b = a", "b = c"),
         ("  a.sort()", "  a.sort()\n  return a", "a.sort()", "a.sort()\n  return a"),
@@ -25,7 +24,7 @@ from fixloop.tree import File
         ("if a:\n  b\n  c", "if a:\n  b\nc", "  c", "c"),
     ],
 )
-def test_an_edit_is_the_shortest_text_that_matches_once(before, after, old, new):
+def test_an_edit_quotes_its_line_without_escapes_and_matches_once(before, after, old, new):
     current = File(before.encode())
     assert replacement(current, differences(current, File(after.encode()))[0], before) == (
         old,
@@ -42,12 +41,14 @@ def test_no_edit_quotes_text_that_was_not_shown():
 @pytest.mark.parametrize(
     ("old", "new", "thought"),
     [
-        ("a < b", "a > b", "The test is the wrong way round: `a < b` should be `a > b`."),
+        ("a < b", "a > b", "Look at `a < b`. The test is the wrong way round: `<` should be `>`."),
         ("a < b", "a <= b", "The boundary is left out: "),
         ("a - b", "a + b", "It subtracts by mistake: "),
         ("a or b", "a and b", "Both must hold: "),
         ("n + 2", "n + 1", "The count is off: "),
-        ("f(a)", "return f(a)", "The value is not returned: "),
+        ("f(a)", "return f(a)", "The value is not returned: `return` is missing."),
+        ("if not a:", "if a:", "The test is the wrong way round: `not` does not belong."),
+        ("raise KeyError(", "raise TypeError(", "It raises the wrong error: "),
         ("f(a, b)", "f(b, a)", "The order is swapped: "),
         ("return totl", "return total", "The name is misspelt: "),
         ("a.sort()", "a.sort()\n  return a", "`return a` is missing."),
@@ -55,7 +56,7 @@ def test_no_edit_quotes_text_that_was_not_shown():
     ],
 )
 def test_the_thought_says_why_the_line_is_wrong(old, new, thought):
-    assert reason(old, new).startswith(thought)
+    assert thought in reason(old, new)
 
 
 def test_the_thought_starts_from_what_the_run_showed():

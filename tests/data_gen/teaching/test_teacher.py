@@ -33,7 +33,9 @@ def test_a_perfect_episode_reads_before_it_edits_and_says_why():
     messages = taught(CASE).messages
     assert sorted(turns(messages)[:3]) == ["create_reproducer", "search_code", "view_file"]
     assert turns(messages)[3:] == ["edit_file_replace", "verify_fix", "submit"]
-    assert messages[8].content.startswith("It returns 17. It subtracts by mistake: ")
+    assert messages[8].content.startswith(
+        "It returns 17. Look at `return amount - fee`. It subtracts"
+    )
 
 
 @pytest.mark.parametrize("setback", SETBACKS)
@@ -77,9 +79,17 @@ def test_it_follows_a_traceback_from_the_deepest_frame_to_the_faulty_one():
     }
     case = case_of(files, {"outer.py": outer}, "from outer import each\nassert each([4]) == 4")
     assert views(case) == [
-        {"file_path": "inner.py", "start_line": 1, "end_line": 2},
-        {"file_path": "outer.py", "start_line": 13, "end_line": 23},
+        {"file_path": "inner.py", "end_line": 2},
+        {"file_path": "outer.py", "end_line": 23},
     ]
+
+
+def test_it_reads_above_a_frame_when_the_fault_is_further_up():
+    fixed = "def mean(a):\n    n = len(a)\n" + "    a = a\n" * 20 + "    return sum(a) / n\n"
+    files = {"m.py": fixed.replace("len(a)", "len(a) - 1")}
+    case = case_of(files, {"m.py": fixed}, "from m import mean\nassert mean([4]) == 4")
+    *_, last = ends = [view["end_line"] for view in views(case)]
+    assert ends[0] == 23 and last < 23 and ends == sorted(ends, reverse=True)
 
 
 def test_it_reaches_an_unnamed_method_of_a_base_class_through_an_outline():
