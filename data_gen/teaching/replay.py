@@ -18,6 +18,7 @@ from fixloop.store import Record, open_input, read_records
 from fixloop.task import Task
 from fixloop.taskset import TaskSet
 from fixloop.tools import Toolbox
+from fixloop.tools.toolbox import SPENT
 from fixloop.trajectory import DEMONSTRATIONS, Demonstration, Message
 from fixloop.workspace import Workspace
 
@@ -110,7 +111,7 @@ def unsteadiness(task: Task, messages: Sequence[Message], settings: EpisodeSetti
         ):
             shown = toolbox.call(turn.tool_calls[0])
             # A passed verification that was skipped here would have counted as a loop.
-            if shown != stored.removesuffix("\nNo corrections are left.") and shown != stored:
+            if shown != stored.removesuffix(f"\n{SPENT}") and shown != stored:
                 return _difference(f"turn {number}", stored, shown)
     return None
 

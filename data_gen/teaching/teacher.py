@@ -19,7 +19,7 @@ from fixloop.patch import changed_paths
 from fixloop.policy import Action, action
 from fixloop.script import run_script
 from fixloop.testrun import file_of
-from fixloop.tools.toolbox import CORRECTIONS
+from fixloop.tools.toolbox import CORRECTIONS, SPENT
 from fixloop.trajectory import Message
 from fixloop.workspace import Workspace
 
@@ -162,7 +162,7 @@ class Teacher:
                 yield _VERIFY
             if len(found) == loops:
                 reason = f"{loops} fixes failed, and the script still fails. The bug is not fixed."
-                yield action("No corrections are left.", "give_up", reason=reason)
+                yield action(SPENT, "give_up", reason=reason)
                 return True
         if "broken_neighbour" in self._due and not self._planted:
             workspace = Workspace(self._task)

@@ -5,6 +5,7 @@ import re
 from fixloop.data_gen.syntax import words
 from fixloop.data_gen.teaching.edits import change, is_misspelling
 from fixloop.data_gen.teaching.notes import Notes
+from fixloop.tools.toolbox import SPENT
 
 _LONGEST_VALUE = 24
 _AFTER = {
@@ -39,7 +40,7 @@ def suggestion(output: str) -> str:
 
 def symptom(output: str) -> str:
     """What a failed run says to look for, if it says anything."""
-    last = output.removesuffix("\nNo corrections are left.").rpartition("\n")[2]
+    last = output.removesuffix(f"\n{SPENT}").rpartition("\n")[2]
     if found := re.search(r"name '(\w+)' is not defined|has no attribute '(\w+)'", last):
         return (
             "A value is None."

@@ -11,6 +11,7 @@ from fixloop.trajectory import Call, Defect, Ending
 from fixloop.workspace import Workspace
 
 CORRECTIONS = 3
+SPENT = "No corrections are left."
 OUTPUT_LINES = 12
 
 
@@ -77,7 +78,7 @@ class Toolbox:
         self._edited_since_verify = False
         self.verified, report = self._checks()
         if self._strict and not self.verified and self._loops > CORRECTIONS:
-            self.spent, report = True, f"{report}\nNo corrections are left."
+            self.spent, report = True, f"{report}\n{SPENT}"
         return f"{'PASSED' if self.verified else 'FAILED'}: {report}"
 
     def _checks(self) -> tuple[bool, str]:
