@@ -24,5 +24,14 @@ def test_each_example_in_the_manual_runs(code, tmp_path, monkeypatch):
     exec(code, {})
 
 
+def test_mutate_and_generate_mean_what_their_commands_do(tmp_path):
+    made = api.mutate("sample:shop", output=tmp_path / "tasks", count=1)
+    assert (len(made["tasks"]), made["set_aside"]) == (1, [])
+    assert made["sandbox"] in ("bubblewrap", "landlock")
+    # The trajectory has more tokens than this, and the teacher's own turns have fewer.
+    with pytest.raises(api.FixloopError, match="longer than max_tokens"):
+        api.generate(tmp_path / "tasks", output=tmp_path / "data", perfect=True, max_tokens=400)
+
+
 def test_the_manual_names_all_that_is_public():
     assert [name for name in api.__all__ if f"`{name}" not in PAGE] == []

@@ -43,13 +43,13 @@ _Settings = TypeVar("_Settings", bound=Record)
 
 def mutate(*sources: Place, output: Place, **settings: Any) -> Fields:
     wanted = validated(config.MutateSettings, {**settings, "sources": [fspath(s) for s in sources]})
-    entries = inject(wanted, Path(output)).entries.values()
-    return {"tasks": [{"id": entry.id, "bug_class": entry.bug_class} for entry in entries]}
+    return inject(wanted, Path(output)).listing()
 
 
 def generate(tasks: Place, *, output: Place, **settings: Any) -> Fields:
+    longest = settings.pop("max_tokens", None)  # Of a trajectory: not the episode's budget.
     episode = _take(config.EpisodeSettings, settings)
-    wanted = validated(config.GenerateSettings, settings)
+    wanted = validated(config.GenerateSettings, settings | {"max_tokens": longest})
     return _fields(generating.generate(open_tasks(fspath(tasks)), Path(output), wanted, episode))
 
 

@@ -89,6 +89,16 @@ class TaskSet:
         """Pickled with its files, for a machine that cannot see this folder."""
         return _received, (self._stored, pack(read_tree(self.folder)))
 
+    def listing(self) -> dict[str, object]:
+        """The `--json` object of the commands that make a set."""
+        return {
+            "tasks": [
+                {"id": each.id, "bug_class": each.bug_class} for each in self.entries.values()
+            ],
+            "set_aside": [each.model_dump() for each in self.set_aside()],
+            "sandbox": self.sandbox,
+        }
+
     def set_aside(self) -> list[SetAside]:
         log = self.folder / REJECTED
         is_kept = "set_aside" in (open_input(self.folder, "tasks").result or {})

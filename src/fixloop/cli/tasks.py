@@ -54,10 +54,9 @@ def impossible(tasks: Tasks, output: Output, as_json: AsJson = False) -> None:
 def show_tasks(tasks: "TaskSet", folder: Path, as_json: bool) -> None:
     from fixloop.data_gen.real.ledger import describe
 
-    listed = [{"id": entry.id, "bug_class": entry.bug_class} for entry in tasks.entries.values()]
-    counts = Counter(task["bug_class"] for task in listed)
+    counts = Counter(entry.bug_class for entry in tasks.entries.values())
     table = columns([[name, str(count)] for name, count in sorted(counts.items())])
-    lines = [table, f"Tasks in {folder}: {len(listed)}"]
+    lines = [table, f"Tasks in {folder}: {len(tasks.entries)}"]
     if symptoms := Counter(entry.symptom for entry in tasks.entries.values() if entry.symptom):
         lines.append("Symptoms: " + ", ".join(f"{name} {n}" for name, n in symptoms.most_common()))
     if left_out := sum(len(e.origin.left_out) for e in tasks.entries.values() if e.origin):
@@ -66,6 +65,4 @@ def show_tasks(tasks: "TaskSet", folder: Path, as_json: bool) -> None:
         lines += [f"Set aside: {len(set_aside)}", *describe(set_aside)]
     if tasks.sandbox != "bubblewrap":
         lines.append(f"Sandbox: {tasks.sandbox}")
-    reasons = [each.model_dump() for each in set_aside]
-    fields = {"tasks": listed, "set_aside": reasons, "sandbox": tasks.sandbox}
-    emit(as_json, fields, "\n".join(lines))
+    emit(as_json, tasks.listing(), "\n".join(lines))
