@@ -107,7 +107,7 @@ def open_output(path: Path, kind: Format, settings: Mapping[str, Any]) -> Iterat
 
 def _claim(path: Path, kind: Format, settings: dict[str, Any]) -> Manifest:
     if (path / MANIFEST).exists():
-        manifest = _read_manifest(path, kind)
+        manifest = _read_manifest(path, kind, " Choose a new output folder.")
         if not manifest.abandoned:
             if changes := differences(manifest.settings, settings):
                 raise BadInput(
@@ -148,7 +148,7 @@ def open_input(path: Path, kind: Format) -> Manifest:
     return manifest
 
 
-def _read_manifest(path: Path, kind: Format) -> Manifest:
+def _read_manifest(path: Path, kind: Format, if_other_kind: str = "") -> Manifest:
     if not path.exists():
         raise BadInput(f"{path} does not exist.")
     if not (path / MANIFEST).is_file():
@@ -157,7 +157,9 @@ def _read_manifest(path: Path, kind: Format) -> Manifest:
         fields = json.loads((path / MANIFEST).read_bytes())
         # These two come first: a newer version may differ in every other field.
         if fields["format"] != kind:
-            raise BadInput(f"{path} has the format {fields['format']!r}, not {kind!r}.")
+            raise BadInput(
+                f"{path} has the format {fields['format']!r}, not {kind!r}.{if_other_kind}"
+            )
         if fields["version"] > VERSIONS[kind]:
             raise BadInput(
                 f"{path} has {kind} format version {fields['version']}, and this fixloop reads "

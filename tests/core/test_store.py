@@ -63,6 +63,14 @@ def test_changed_settings_are_refused_by_name(tmp_path):
     assert enter(tmp_path) == first
 
 
+def test_another_commands_output_folder_is_refused_with_a_remedy(tmp_path):
+    with open_output(tmp_path, "run", {}):
+        pass
+    remedy = "'run', not 'export'. Choose a new output folder"
+    with pytest.raises(BadInput, match=remedy), open_output(tmp_path, "export", {}):
+        pass
+
+
 def test_a_foreign_folder_is_refused_and_left_alone(tmp_path):
     (tmp_path / "thesis.tex").touch()
     with pytest.raises(BadInput, match="did not write"):

@@ -39,7 +39,8 @@ class Exported(Record):
         merged = f"Merged {self.merged_modules} modules. The files take {size:.2f} GiB."
         if not self.rounding:
             return merged
-        advice = " That is much: try --dtype float32." if self.rounding > _MUCH_ROUNDING else ""
+        is_much = self.rounding > _MUCH_ROUNDING
+        advice = " To avoid it, export to a new folder with --dtype float32." if is_much else ""
         return f"{merged} Rounding error: {self.rounding:.1%} of the adapter's change.{advice}"
 
 
