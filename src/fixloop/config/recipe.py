@@ -22,7 +22,8 @@ def _shape(tasks: object) -> str:
     return "(one)" if isinstance(tasks, str) else "(new)"
 
 
-_New, _Named = Annotated[MutateSettings, Tag("(new)")], Annotated[str, Tag("(one)")]
+_New = Annotated[MutateSettings, Tag("(new)")]
+_Named = Annotated[str, Tag("(one)")]
 _Parts = tuple[Annotated[_New | _Named, Discriminator(_shape)], ...]
 Tasks = Annotated[
     _New | _Named | Annotated[_Parts, Field(min_length=1), Tag("(several)")], Discriminator(_shape)
