@@ -53,7 +53,8 @@ def test_a_later_round_adds_corrections_and_the_best_round_is_evaluated(sets, tm
     assert (first["clean_resolved"], second["clean_resolved"]) == (0, 0)
     assert result["adapter"] == first["adapter"]
     assert adapter_of("tuned") == adapter_of("validation") != adapter_of("round-2/validation")
-    scored = {*TaskSet(sets / "bank").entries, *TaskSet(sets / "clock").entries}
+    made = TaskSet(tmp_path / "task-parts/eval-tasks-2")
+    scored = {*TaskSet(sets / "bank").entries, *made.entries}
     assert {*result["runs"][1]["results"]} == scored
 
 

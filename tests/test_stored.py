@@ -57,3 +57,12 @@ def test_a_stored_adapter_and_its_export_write_what_they_wrote(pipeline):
     api.evaluate(tasks, model="base", adapter=adapter, output="again", **short)
     api.evaluate(tasks, model="export", precision="full", output="merged", **short)
     assert said("again") == said("merged") == said(pipeline / "tuned") != said(pipeline / "untuned")
+
+
+def test_the_committed_results_give_the_published_verdict():
+    docs = Path(__file__).parents[1] / "docs"
+    (pair,) = api.compare(docs / "results/untuned", docs / "results/tuned")["pairs"]
+    interval = f"{100 * pair['low']:+.1f} to {100 * pair['high']:+.1f}"
+    assert (pair["won"], pair["lost"], pair["finding"]) == (7, 0, "better")
+    assert interval in (docs / "figures.md").read_text()
+    assert interval in (docs.parent / "README.md").read_text()
