@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fixloop.agent.episode import opening, system_prompt
-from fixloop.agent.protocols import PROTOCOLS
+from fixloop.agent.protocols import protocol_of
 from fixloop.agent.trajectory import DEMONSTRATIONS, Demonstration
 from fixloop.config import EpisodeSettings, EvalSettings, GenerateSettings
 from fixloop.config.eval import ModelChoice
@@ -76,7 +76,7 @@ def _generate(
     earlier: Sequence[Path] = (),
 ) -> Generated:
     tasks, episode = worker.tasks, worker.episode
-    if not PROTOCOLS[episode.protocol].offers("reproduce"):
+    if not protocol_of(episode).offers("reproduce"):
         raise BadInput(
             f"Under the {episode.protocol} protocol there is no reproducer to check, so no "
             "trajectory could be kept. Use tfd or react."
@@ -88,7 +88,7 @@ def _generate(
         "source": worker.source,
         "generate": worker.settings.model_dump(),
         "episode": episode.model_dump(),
-        "prompt": digest(system_prompt(episode.protocol)),
+        "prompt": digest(system_prompt(episode)),
         "sandbox": SANDBOX.kind,
     }
     if choice:
@@ -111,7 +111,7 @@ def _generate(
                 if choice:
                     model = stack.enter_context(open_model(choice, decoding))
                     issue = min((entry.issue for entry in tasks.entries.values()), key=len)
-                    model.check(opening(issue, episode.protocol))
+                    model.check(opening(issue, episode))
                     worker = replace(worker, new_policy=model.policy)
                 is_portable = not choice or bool(choice.base_url)
                 _roll_out_tasks(worker, output, decoding.batch if choice else None, is_portable)

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fixloop.agent.protocols import PROTOCOLS
 from fixloop.config import EpisodeSettings, EvalSettings, layout
 from fixloop.config.eval import ModelChoice, PolicyConfig
 from fixloop.console.progress import say
@@ -171,8 +170,7 @@ def _trial(
 
 def _score(run: Run, tasks: set[str]) -> few_shot.Score:
     episodes = [episode for episode in run.episodes.values() if episode.task_id in tasks]
-    protocol = PROTOCOLS[run.identity["episode"]["protocol"]]
-    figures = metrics(episodes, shell=not protocol.offers("reproduce"))
+    figures = metrics(episodes, shell=run.shell)
     return few_shot.Score(**figures.model_dump(include={*few_shot.Score.model_fields}))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from fixloop.agent.policy import Action, ContextFull, Policy
-from fixloop.agent.protocols import PROTOCOLS
+from fixloop.agent.protocols import protocol_of
 from fixloop.agent.tools.give_up import GIVE_UP
 from fixloop.agent.tools.report_defect import REPORT_DEFECT
 from fixloop.agent.tools.submit import SUBMIT
@@ -29,7 +29,7 @@ _IDLE_READS = 3
 class DaggerPolicy:
     def __init__(self, student: Policy, case: Case, settings: EpisodeSettings, seed: str) -> None:
         self._student, self._case = student, case
-        self._protocol = PROTOCOLS[settings.protocol]
+        self._protocol = protocol_of(settings)
         self._teacher = Teacher(case, EpisodePlan(seed), settings.view_lines)
         self._notes = Notes(case.task)
         self._idle: list[int] = []

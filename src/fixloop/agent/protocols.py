@@ -6,6 +6,7 @@ from pathlib import Path
 from fixloop.agent.tools.tool import Kind, Tool
 from fixloop.agent.tools.toolsets import SHELL, STRUCTURED, TOOLS
 from fixloop.agent.trajectory import Call, Invalid
+from fixloop.config import EpisodeSettings
 
 PROMPTS = Path(__file__).parents[1] / "prompts"
 
@@ -40,3 +41,8 @@ PROTOCOLS: dict[str, AgentProtocol] = {
     "react": AgentProtocol(STRUCTURED, prompt="react.txt", example="structured"),
     "bash": AgentProtocol(SHELL, prompt="bash.txt", example="bash"),
 }
+
+
+def protocol_of(settings: EpisodeSettings) -> AgentProtocol:
+    """The protocol that the settings name, with the tools of their toolset."""
+    return PROTOCOLS[settings if isinstance(settings, str) else settings.protocol]

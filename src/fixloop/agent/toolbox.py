@@ -1,6 +1,6 @@
 """Carries out one episode's tool calls."""
 
-from fixloop.agent.protocols import PROTOCOLS
+from fixloop.agent.protocols import protocol_of
 from fixloop.agent.tools.give_up import GIVE_UP
 from fixloop.agent.tools.output import Refusal
 from fixloop.agent.tools.state import ToolState
@@ -15,8 +15,9 @@ class Toolbox(ToolState):
     """An episode's tool state, with the protocol that it runs under."""
 
     def __init__(self, workspace: Workspace, settings: EpisodeSettings) -> None:
-        self.protocol = PROTOCOLS[settings.protocol]
-        super().__init__(workspace, settings.view_lines, self.protocol.enforces_order)
+        self.protocol = protocol_of(settings)
+        is_full = settings.tools == "full"
+        super().__init__(workspace, settings.view_lines, self.protocol.enforces_order, is_full)
 
     def call(self, call: Call) -> str:
         """Carries out a call that the protocol has accepted, and returns the observation."""

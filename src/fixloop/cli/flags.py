@@ -17,6 +17,9 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Tasks = Annotated[str, Argument(help="A task set's folder, bench50, heldout70 or real30.")]
 OneRun = Annotated[Path, Argument(help="A folder that `eval` or `grade` wrote.")]
 Protocol = Annotated[str | None, Option(help="tfd, react or bash. Default: the adapter's, or tfd.")]
+Tools = Annotated[
+    str | None, Option(help="The toolset: full or compact. Default: the adapter's, or full.")
+]
 MaxTurns = Annotated[int | None, Option(help="Turns in an episode.")]
 ViewLines = Annotated[int | None, Option(help="Lines in one view of a file.")]
 

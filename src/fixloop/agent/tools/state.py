@@ -18,6 +18,8 @@ class ToolState:
     view_lines: int
     enforces_order: bool
     """Whether the agent must reproduce, edit, verify and submit in that order."""
+    is_full: bool = False
+    """Whether the toolset is `full`, whose replies say more than those of `compact`."""
     reproducer: str | None = None
     """The agent's latest script."""
     reproducer_fails: bool = False
