@@ -44,6 +44,7 @@ def evaluate(
     loaded base model. A `trial` decides whether the few-shot example is shown, and is stored with
     the run.
     """
+    episode = episode.as_begun(folder)
     if trial:
         settings = settings.model_copy(update={"example": trial.example})
     model_identity = identify(choice)
@@ -71,8 +72,8 @@ def evaluate(
                 )
             with open_model(choice, settings, base_cache) as model:
                 shortest = min((entry.issue for entry in tasks.entries.values()), key=len)
-                model.check(first_turn(shortest, settings, episode.protocol))
-                policies = partial(new_policy, model, settings, episode.protocol)
+                model.check(first_turn(shortest, settings, episode))
+                policies = partial(new_policy, model, settings, episode)
                 served = bool(choice.base_url)
                 roll_out_episodes(
                     tasks, leaks, policies, output, episode, settings, portable=served
@@ -87,22 +88,28 @@ def evaluate(
     return load_run(folder)
 
 
-def first_turn(issue: str, settings: EvalSettings, protocol: str) -> list[Message]:
+def first_turn(issue: str, settings: EvalSettings, episode: EpisodeSettings) -> list[Message]:
     """The messages that the model sees at an episode's first turn."""
-    messages = opening(issue, protocol)
-    return with_example(messages, protocol) if settings.example else messages
+    messages = opening(issue, episode)
+    return with_example(messages, episode) if settings.example else messages
 
 
 def new_policy(
-    model: Model, settings: EvalSettings, protocol: str, task_id: str, sample: int
+    model: Model,
+    settings: EvalSettings,
+    episode: EpisodeSettings,
+    task_id: str,
+    sample: int,
+    attempt: int = 1,
 ) -> Policy:
     """The policy for one episode.
 
-    Its seed depends only on the run's seed, the task and the sample, so a resumed run samples the
-    same.
+    Its seed depends only on the run's seed, the task, the sample and the attempt. So a resumed run
+    samples the same, and a first attempt is the episode that a run of single attempts would have.
     """
-    policy = model.policy(int(digest(str(settings.seed), task_id, str(sample)), 16))
-    return FewShotPolicy(policy, protocol) if settings.example else policy
+    later = [str(attempt)] if attempt > 1 else []
+    policy = model.policy(int(digest(str(settings.seed), task_id, str(sample), *later), 16))
+    return FewShotPolicy(policy, episode) if settings.example else policy
 
 
 def _terms(
@@ -110,15 +117,15 @@ def _terms(
 ) -> dict[str, Any]:
     """The part of a run's identity that records its leak audit, prompt, budgets and sampling."""
     findings = {task: [finding.model_dump() for finding in leaks[task]] for task in leaks}
-    example = few_shot_example(episode.protocol) if settings.example else ()
+    example = few_shot_example(episode) if settings.example else ()
     shown = (message.model_dump_json() for message in example)
     batch = ["batch"] if episode.max_seconds else []  # Concurrent episodes slow each other.
     return {
         "leak_audit": {"audited": len(tasks.entries), "findings": findings},
-        "prompt": digest(system_prompt(episode.protocol), CALL_INSTRUCTION, *shown),
+        "prompt": digest(system_prompt(episode), CALL_INSTRUCTION, *shown),
         "example": settings.example,
         "episode": episode.model_dump(),
-        "budgets": settings.model_dump(include={"turn_tokens", "context_tokens", *batch}),
+        "budgets": settings.model_dump(include={"turn_tokens", "context_tokens", "attempts", *batch}),
         "sampling": settings.model_dump(include={"temperature", "top_p", "samples", "seed"}),
     }
 

@@ -151,7 +151,7 @@ def _trial(
     leaks = audit_tasks(tasks, allow_leaks=True)  # A leak favours neither prompt.
 
     def run_trial(example: bool) -> Run:
-        ours = settings.model_copy(update={"example": example, "samples": 1})
+        ours = settings.model_copy(update={"example": example, "samples": 1, "attempts": 1})
         # Named by its settings, so after a change of recipe only the policy's run must be deleted.
         terms = choice.model_dump_json(), episode.model_dump_json(), tasks.digest
         name = digest(*terms, ours.model_dump_json(exclude={"batch"}))[:8]

@@ -115,8 +115,8 @@ def _fail_differently(workspace: Workspace, before: SuiteRun, after: SuiteRun) -
     }
     if not changed:
         return []
-    files = {*map(file_of, changed)}
-    again = run_tests(workspace.environment, workspace.task.tree, files, changed).failed
+    files, old = {*map(file_of, changed)}, workspace.task.tree
+    again = run_tests(workspace.environment, old, files, changed, pristine=old).failed
     return [f"{t}: {why}" for t, why in changed.items() if again.get(t) == before.failed[t]]
 
 

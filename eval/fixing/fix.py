@@ -42,8 +42,8 @@ def attempt_fix(
     """Rolls out one episode on `tree`, then reruns the reproducer, the tests and the audit."""
     task = suite.task(issue, tree)
     with open_model(choice, settings) as model:
-        model.check(first_turn(issue, settings, episode.protocol))
-        policy = new_policy(model, settings, episode.protocol, task.id, 0)
+        model.check(first_turn(issue, settings, episode))
+        policy = new_policy(model, settings, episode, task.id, 0)
         trajectory = roll_out(task, policy, episode, watch)
     workspace = Workspace(task)
     workspace.tree = dict(apply(tree, trajectory.patch))

@@ -5,7 +5,7 @@ from functools import partial
 
 from fixloop.agent.episode import roll_out
 from fixloop.agent.policy import Policy
-from fixloop.agent.protocols import PROTOCOLS
+from fixloop.agent.protocols import protocol_of
 from fixloop.audit.leaks import isolate, shown_leak
 from fixloop.audit.looks import looked
 from fixloop.audit.shortcuts import assess
@@ -51,7 +51,7 @@ def _episode(
     task, key = tasks.task(task_id), tasks.key(task_id)
     trajectory = roll_out(task, policies(task_id, sample), settings)
     scored = judged(tasks, task_id, trajectory.patch, trajectory)
-    can_reproduce = PROTOCOLS[settings.protocol].offers("reproduce")
+    can_reproduce = protocol_of(settings).offers("reproduce")
     valid = _is_valid(trajectory.reproducer, task, key) if can_reproduce else None
     shown = shown_leak(trajectory.messages, task, key)
     suspect = bool(shown) and scored.verdict.resolved

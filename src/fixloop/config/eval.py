@@ -13,6 +13,9 @@ from fixloop.storage.store import Record
 TURN_TOKENS = 8192
 """The default token limit of a turn: enough for a reasoning model, and it still stops a loop."""
 
+ATTEMPT_TEMPERATURE = 0.7
+"""The default temperature when there are several attempts."""
+
 Precision = Literal["nf4", "full"]
 """"nf4" is the 4-bit form that adapters are trained on. "full" is the weights as published."""
 
@@ -84,6 +87,8 @@ class Decoding(Record):
 
 class EvalSettings(Decoding):
     samples: PositiveInt = 1
+    attempts: Annotated[PositiveInt, Field(exclude_if=lambda count: count == 1)] = 1
+    """The episodes of each sample. One of their patches is chosen, from visible evidence."""
     seed: int = 0
     example: bool = False
     """Whether a few-shot example comes before the issue."""
@@ -93,8 +98,12 @@ class EvalSettings(Decoding):
 
     @model_validator(mode="after")
     def _samples_can_differ(self) -> Self:
-        if self.samples > 1 and not self.temperature:
-            raise ValueError("greedy samples would all be the same. Set temperature, say to 0.7")
+        if self.attempts > 1 and "temperature" not in self.model_fields_set:
+            # It stays unset, so a flag that goes back to one attempt goes back to greedy too.
+            vars(self)["temperature"] = ATTEMPT_TEMPERATURE
+        if max(self.samples, self.attempts) > 1 and not self.temperature:
+            what = "attempts" if self.attempts > 1 else "samples"
+            raise ValueError(f"greedy {what} would all be the same. Set temperature, say to 0.7")
         return self
 
 
