@@ -12,6 +12,7 @@ from fixloop.data_gen.project.metadata import licence_of
 from fixloop.data_gen.project.repair import DESELECT, count_tests, loosened, obstacles, remedies
 from fixloop.errors import BadInput, MachineFault
 from fixloop.runtime.environment import Environment, build
+from fixloop.runtime.launcher import SETUP_FAILED, launch_fields
 from fixloop.runtime.testrun import NOT_RUN, SLOWDOWN, SuiteRun, file_of, is_test_module, run_tests
 from fixloop.source.tree import Tree
 from fixloop.tasks.projects import Project
@@ -63,7 +64,9 @@ def settle(
     """Guesses the environment, then repairs it for as long as that helps the tests in `files`."""
     if files is None and overrides.tests:
         files = [path for place in overrides.tests for path in _tests_in(tree, name, place)]
-    guessed, environment = _buildable(guess(tree, name, overrides))
+    guessed = guess(tree, name, overrides)
+    draft = guessed.draft.model_copy(update=launch_fields(overrides))
+    guessed, environment = _buildable(replace(guessed, draft=draft))
     best = Settled(environment, run_tests(environment, tree, files, first=True))
     tried, locks = set[str](), {environment.lock}
     while len(tried) < MOST_TRIES:
@@ -87,6 +90,8 @@ def settle(
             run = run_tests(environment, tree, files, first=True)
             if _is_better(Settled(environment, run), best):
                 guessed, best = proposed, Settled(environment, run)
+    if not best.run.complete and best.run.output.startswith(SETUP_FAILED):
+        raise BadInput(f"{name}: {best.run.output}")
     return best
 
 

@@ -20,6 +20,9 @@ _FLAGS: dict[str, tuple[Any, str, str]] = {
     "tests": (list[str], "--tests", "A file or folder of tests. Default: all that pytest finds."),
     "pytest_args": (list[str], "--pytest-arg", "An argument for pytest, as in --pytest-arg=-s."),
     "keep": (list[str], "--keep", "A file or folder to copy, though it was taken for a secret."),
+    "env": (list[str], "--env", "A variable for the tests, as NAME=VALUE. It is stored."),
+    "setup": (str, "--setup", "A shell command to run in the sandbox before each test run."),
+    "services": (list[str], "--service", "A fresh server in each sandbox: postgres or redis."),
 }
 
 

@@ -3,6 +3,7 @@
 import re
 from datetime import date, datetime
 from pathlib import PurePosixPath
+from typing import Literal
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
@@ -10,6 +11,8 @@ from pydantic import Field, field_validator
 
 from fixloop.console.escaping import without_passwords
 from fixloop.storage.store import Record
+
+_RESERVED = re.compile(r"PATH|HOME|PYTHON(PATH|HOME|SAFEPATH)|FIXLOOP_\w*")
 
 
 class Overrides(Record):
@@ -31,6 +34,44 @@ class Overrides(Record):
     pytest_args: tuple[str, ...] = ()
     keep: tuple[str, ...] = Field(default=(), exclude_if=lambda paths: not paths)
     """Files, folders or globs to copy as they are, though they look secret or git ignores them."""
+    env: tuple[str, ...] = Field(default=(), exclude_if=lambda lines: not lines)
+    """Variables for the project's code, each as NAME=VALUE. A recipe may give a table."""
+    setup: str | None = Field(default=None, exclude_if=lambda command: not command)
+    """A shell command that runs in the sandbox before each run of the project's code."""
+    services: tuple[Literal["postgres", "redis"], ...] = Field(
+        default=(), exclude_if=lambda names: not names
+    )
+    """Servers to start afresh in each sandbox."""
+
+    @field_validator("env", mode="before")
+    @classmethod
+    def _as_lines(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        if others := [name for name, value in given.items() if not isinstance(value, str)]:
+            raise ValueError(f"put the value of {others[0]} in quotes.")
+        return [f"{name}={value}" for name, value in given.items()]
+
+    @field_validator("env")
+    @classmethod
+    def _are_variables(cls, lines: tuple[str, ...]) -> tuple[str, ...]:
+        for line in lines:
+            name, sign, _ = line.partition("=")
+            if not (sign and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)):
+                raise ValueError(
+                    "write each variable as NAME=VALUE. A value is never taken from this machine."
+                )
+            if _RESERVED.fullmatch(name):
+                raise ValueError(f"the sandbox sets {name}. To import a folder, use --import-path.")
+            _check_storable(line, f"the value of {name}")
+        return lines
+
+    @field_validator("setup")
+    @classmethod
+    def _is_a_command(cls, command: str | None) -> str | None:
+        if command:
+            _check_storable(command, "the command")
+        return command or None
 
     @field_validator("requirements", "without", "pins")
     @classmethod
@@ -83,6 +124,19 @@ class Overrides(Record):
     @classmethod
     def _is_a_version(cls, version: str | None) -> str | None:
         return version and str(Version(version))
+
+
+def _check_storable(text: str, what: str) -> None:
+    """Refuses a real secret: the text is stored with the tasks, and an agent can print it."""
+    from fixloop.source.secrets.values import find  # Its scanner is slow to import.
+
+    if re.search(r"[\0\ud800-\udfff]", text):
+        raise ValueError(f"{what} holds a null character, or is not UTF-8.")
+    if find("tests/.env", text.encode()):  # By the rule for tests, made-up passwords pass.
+        raise ValueError(
+            f"{what} looks like a real secret, which would be stored with the tasks and shown to "
+            "the model. Tests have no network, so give a made-up one, such as test-secret."
+        )
 
 
 NO_OVERRIDES = Overrides.model_construct()

@@ -13,9 +13,9 @@ from packaging.utils import canonicalize_name
 
 from fixloop.errors import BadInput
 from fixloop.runtime.interpreters import interpreter
+from fixloop.runtime.launcher import launch
 from fixloop.runtime.packages import install, is_project
 from fixloop.sandbox import SANDBOX, SUPPORT, WORK, Exposure, Job, Limits, Result
-from fixloop.sandbox.sharing import run_shared
 from fixloop.sandbox.slots import discount, slot
 from fixloop.source.tree import File, Tree, read_tree
 from fixloop.storage.cache import section, unwritable
@@ -68,7 +68,7 @@ class Environment:
         )
         with slot():
             started = time.monotonic()
-            result = run_shared(SANDBOX, job)
+            result = launch(self.lock, program, job)
         discount(min(result.waited, time.monotonic() - started))  # A shared result took no time.
         return result
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import Field
+
 from fixloop.source.tree import Tree
 from fixloop.storage.store import Record
 
@@ -22,6 +24,13 @@ class EnvironmentLock(Record):
     """The path and text of each file that the build would write. A run adds them to its tree."""
     entry_points: tuple[tuple[str, str, str], ...] = ()
     """The project's entry points, each as group, name and target."""
+    # These are left out when empty, so that the digest of a lock without them stays the same.
+    env: tuple[tuple[str, str], ...] = Field(default=(), exclude_if=lambda pairs: not pairs)
+    """The name and value of each variable that the project's code runs with."""
+    setup: str | None = Field(default=None, exclude_if=lambda command: not command)
+    """A shell command that runs before the project's code, in each job."""
+    services: tuple[tuple[str, str], ...] = Field(default=(), exclude_if=lambda pairs: not pairs)
+    """The name and major version of each server that starts in each job."""
 
 
 @dataclass(frozen=True)

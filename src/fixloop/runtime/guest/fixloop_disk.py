@@ -1,4 +1,4 @@
-"""Detects and removes the files that tests leave on disk."""
+"""Detects and removes what tests leave on disk, and in the job's database servers."""
 
 from __future__ import annotations
 
@@ -6,7 +6,12 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fixloop.runtime.guest.fixloop_servers import Saved, servers
+else:
+    from fixloop_servers import Saved, servers
 
 WORK = os.getcwd() + "/"
 _HOME = os.environ["HOME"] + "/"
@@ -14,12 +19,14 @@ _TEMPORARY = re.compile(r"pytest-.*|tmp\w{8}.*|\.hypothesis")
 
 
 class Disk:
-    """A snapshot of the folders that a test can write to."""
+    """A snapshot of the folders that a test can write to, and of the servers' data."""
 
     def __init__(self) -> None:
         self._before = {path: _stamp(entry) for path, entry in _entries(None)}
-        self.spoilt = False
-        """Whether an existing file has changed, which only a new sandbox can undo."""
+        self.spoilt = any(server.has_clients() for server in servers())
+        """Whether only a new sandbox can undo what has changed: an existing file, or a connection
+        that was opened on import, which no fork can use."""
+        self.saved = [Saved(server) for server in servers()]
 
     def write(self, path: str, data: bytes) -> None:
         with open(WORK + path, "wb") as file:
@@ -31,6 +38,7 @@ class Disk:
         """Removes new files. Returns whether anything changed that another test could see."""
         changed, left = set(), dict(self._before)
         try:
+            changed |= {"database" for saved in self.saved if saved.restore()}
             for path, entry in list(_entries(self._before)):
                 if path not in left:
                     (shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink)(path)
