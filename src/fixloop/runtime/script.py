@@ -1,16 +1,20 @@
-"""Runs a standalone script, such as a reproducer, against a tree."""
+"""Runs a reproducer against a tree: a standalone script, or a pytest module."""
 
-from dataclasses import dataclass
-from functools import partial
+import json
+from dataclasses import dataclass, field
+from typing import Any
 
 from fixloop.runtime.environment import Environment
+from fixloop.runtime.pytest_modules import events_in, is_pytest_module, run_modules
 from fixloop.runtime.testrun import SLOWDOWN, run_tests
 from fixloop.runtime.workspace import stable
+from fixloop.sandbox import Result
 from fixloop.sandbox.sharing import sharing
 from fixloop.source.tree import Tree
 from fixloop.tasks.task import EnvironmentLock
 
 SECONDS = 20
+NO_TEST, NOT_SET_UP = "runs no test", "fails outside its tests"
 _slowest: dict[EnvironmentLock, float] = {}
 """The seconds that each project takes to start pytest and run its slowest test."""
 
@@ -21,12 +25,15 @@ class ScriptRun:
     status: str
     """How the run ended, as a phrase that completes "the script ..."; for messages."""
     output: str
-    compiles: bool = True
+    ran: bool = True
+    """False if it does not compile, or if pytest could not collect or set up its tests."""
+    observed: Any = field(default=None, compare=False)
+    """What the observer's `stop` returned, if there was one and the run got that far."""
 
     @property
     def failed(self) -> bool:
-        """Whether it ran and failed. A script that does not compile shows nothing of the code."""
-        return self.compiles and not self.passed
+        """Whether it ran and failed. One that did not run shows nothing of the code."""
+        return self.ran and not self.passed
 
 
 def run_script(
@@ -35,12 +42,24 @@ def run_script(
     source: str,
     seconds: float = SECONDS,
     pristine: Tree | None = None,
+    observer: str | None = None,
 ) -> ScriptRun:
-    """Runs a script against a tree, in the sandbox.
+    """Runs a script or a pytest module against a tree, in the sandbox.
 
+    A module sees the project's fixtures, plugins and settings. It stops at its first failing
+    test, and then exits 1 with a script's short traceback.
     Given a `pristine` tree, the limit is at least `SLOWDOWN` times its slowest test's time.
+    An `observer` is a module of `fixloop.runtime.guest`. Its `start(path)` and `stop()` are called
+    around the script, or around each test; `path` is the reproducer's file.
     """
-    attempt = partial(environment.run, "fixloop_script", tree, {"reproducer.py": source})
+    is_module = is_pytest_module(source)
+
+    def attempt(limit: float) -> Result:
+        if is_module:
+            return run_modules(environment, tree, [source], limit, observer=observer)
+        files = {"reproducer.py": source, "request.json": json.dumps({"observer": observer})}
+        return environment.run("fixloop_script", tree, files, limit)
+
     lock = environment.lock
     if pristine is not None:
         seconds = max(seconds, SLOWDOWN * _slowest.get(lock, 0))
@@ -50,12 +69,37 @@ def run_script(
             _slowest[lock] = _time_slowest_test(environment, pristine)
         if SLOWDOWN * _slowest[lock] > seconds:
             result = attempt(SLOWDOWN * _slowest[lock])
+    return (_read_module if is_module else _read_script)(result, environment)
+
+
+def _read_script(result: Result, environment: Environment) -> ScriptRun:
     output = stable(result.output, environment).strip()
-    if result.channel:
-        return ScriptRun(False, "does not compile", output, compiles=False)
+    last = [{}, *events_in(result)][-1]
+    if last.get("event") == "uncompiled":
+        return ScriptRun(False, "does not compile", output, ran=False)
     status = f"hits the {result.exceeded} limit" if result.exceeded else f"exits {result.exit_code}"
     passed = result.exit_code == 0 and not result.exceeded
-    return ScriptRun(passed, status, output)
+    return ScriptRun(passed, status, output, observed=last.get("observed"))
+
+
+def _read_module(result: Result, environment: Environment) -> ScriptRun:
+    last = [{}, *events_in(result)][-1]
+    output = stable(str(last.get("output", "")), environment).strip()
+    match last.get("outcome"):
+        case "passed" | "failed" as outcome:
+            passed = outcome == "passed"
+            status = "exits 0" if passed else "exits 1"
+            return ScriptRun(passed, status, output, observed=last.get("observed"))
+        case "error":
+            return ScriptRun(False, NOT_SET_UP, output, ran=False)
+        case "none":
+            return ScriptRun(False, NO_TEST, output, ran=False)
+    ran = last.get("event") == "calling"
+    if result.exceeded:
+        return ScriptRun(False, f"hits the {result.exceeded} limit", "", ran)
+    if ran:
+        return ScriptRun(False, "crashes Python", "")
+    return ScriptRun(False, NOT_SET_UP, stable(result.output, environment).strip(), ran=False)
 
 
 def _time_slowest_test(environment: Environment, tree: Tree) -> float:

@@ -5,38 +5,22 @@ from __future__ import annotations
 import json
 import os
 import signal
-import traceback
-from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
+from typing import Any
 
 SECONDS, WAITING_SECONDS = 2, 30
-NAME = "<example>"
 
 
-def _describe(error: Exception, workspace: str) -> dict[str, object]:
-    frames = [
-        [frame.f_code.co_filename.replace(workspace, "", 1), line, frame.f_code.co_name]
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_code.co_filename.startswith((workspace, NAME))
-    ]
-    message = str(error)
-    # A check of an exception's text fails while that exception is being handled.
-    if isinstance(error, AssertionError) and not message and error.__context__:
-        message = f"raised {type(error.__context__).__name__}: {error.__context__}"
-    frames = frames[:1] + frames[1:][-8:]
-    return {"error": type(error).__name__, "message": message[:1000], "frames": frames}
-
-
-def _attempt(execute: Callable[[str, str], None], source: str) -> dict[str, object]:
+def _attempt(script: Any, source: str) -> dict[str, object]:
     workspace = os.getcwd() + "/"
     # Processor time, so that a busy machine makes the same tasks as an idle one.
     signal.setitimer(signal.ITIMER_PROF, SECONDS)
     signal.alarm(WAITING_SECONDS)
     try:
-        execute(source, NAME)
+        script.execute(source, script.EXAMPLE)
     except Exception as error:
-        return _describe(error, workspace)
+        return dict(script.describe(error, script.EXAMPLE, workspace))
     return {}
 
 
@@ -55,7 +39,7 @@ def main() -> None:
         if child == 0:
             status = 2
             try:
-                outcome = _attempt(script.execute, source)
+                outcome = _attempt(script, source)
                 channel.write(json.dumps({"index": index, **outcome}) + "\n")
                 status = int(bool(outcome))
             finally:

@@ -14,14 +14,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fixloop.runtime.guest.fixloop_disk import Disk
     from fixloop.runtime.guest.fixloop_memory import Memory
-    from fixloop.runtime.guest.fixloop_pytest import Reporter, function_of
+    from fixloop.runtime.guest.fixloop_pytest import Reporter, function_of, silence
 else:
     from fixloop_disk import Disk
     from fixloop_memory import Memory
-    from fixloop_pytest import Reporter, function_of
+    from fixloop_pytest import Reporter, function_of, silence
 
 import pytest
-from _pytest import nodes
 
 
 def in_fork(work: Callable[[], object], seconds: float) -> bool:
@@ -75,16 +74,6 @@ def limit_cpu(seconds: float) -> None:
     signal.setitimer(signal.ITIMER_PROF, seconds)
 
 
-class _WithoutHooks:
-    """A proxy for a pytest plugin that has its attributes but none of its hooks."""
-
-    def __init__(self, plugin: object) -> None:
-        self._plugin = plugin
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._plugin, name)
-
-
 class Forking(Reporter):
     """Base class of the plugins that collect once and run tests in forks.
 
@@ -115,19 +104,16 @@ class Forking(Reporter):
             for i in session.items
             if i is not self.canary
         ]
-        # Nobody reads the report, and a failure's traceback costs more than most tests.
-        for kind in (nodes.Node, pytest.Function):
-            kind._repr_failure_py = lambda *_, **__: ""  # type: ignore[assignment,method-assign]
-        plugins = session.config.pluginmanager
-        if terminal := plugins.get_plugin("terminalreporter"):
-            plugins.unregister(terminal)
-            plugins.register(_WithoutHooks(terminal), "terminalreporter")
+        silence(session)
         self.serve()
         sys.stdout.flush()
         os._exit(0)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         """Ignores collection errors: a test that is not collected simply counts as not passed."""
+
+    def pytest_exception_interact(self, call: Any, report: Any) -> None:
+        """Sends no traceback."""
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call" or not report.passed:

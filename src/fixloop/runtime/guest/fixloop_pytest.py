@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import faulthandler
 import gc
+import linecache
 import os
 import random
 import re
 import sys
+import traceback
 import zlib
 from collections.abc import Iterator
 from json import dumps, loads  # By name: a test may replace `json.dumps`.
@@ -23,7 +25,7 @@ try:
 except ModuleNotFoundError:  # pytest depends on the project, which is never installed.
     sys.path += os.environ["FIXLOOP_PATH"].split(":")
     import pytest
-from _pytest import doctest, runner, unittest  # noqa: E402
+from _pytest import doctest, nodes, runner, unittest  # noqa: E402
 
 gc.freeze()
 gc.enable()
@@ -72,15 +74,13 @@ def _fingerprint(values: dict[str, object]) -> int:
     return zlib.crc32(ascii(sorted(words) if "{" in text else words).encode())
 
 
-class Reporter:
+class Session:
+    """Base class of the plugins: the request, the channel, and seeds for `random`."""
+
     def __init__(self, request: dict[str, Any]) -> None:
         self.request = request
         self.channel = os.fdopen(int(os.environ.pop("FIXLOOP_CHANNEL")), "w", buffering=1)
         self.place = ""
-        self.canary: pytest.Item | None = None
-        self.machinery = _machinery()
-        self.collected: list[pytest.Item] = []
-        self.seconds: dict[str, float] = {}
 
     def send(self, **event: object) -> None:
         self.channel.write(dumps(event) + "\n")
@@ -90,6 +90,23 @@ class Reporter:
         # --doctest-modules imports every module, and --stepwise stops at the first failure.
         config.option.doctestmodules = config.option.stepwise = False
         yield
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        self.begin(collector.nodeid)
+
+    def begin(self, place: str) -> None:
+        """Seeds `random` from the test's id, so that its draws do not depend on earlier tests."""
+        self.place = place
+        _seed(f"{self.request['seed']} {place.replace(_WORK, '')}")
+
+
+class Reporter(Session):
+    def __init__(self, request: dict[str, Any]) -> None:
+        super().__init__(request)
+        self.canary: pytest.Item | None = None
+        self.machinery = _machinery()
+        self.collected: list[pytest.Item] = []
+        self.seconds: dict[str, float] = {}
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(
@@ -121,19 +138,11 @@ class Reporter:
             self.canary = pytest.Function(name, session, callobj=_canary)
         items.append(self.canary)
 
-    def pytest_collectstart(self, collector: pytest.Collector) -> None:
-        self.begin(collector.nodeid)
-
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self.begin(nodeid)
         if self.request.get("test_seconds"):
             self.send(event="begun", test=nodeid)
             faulthandler.dump_traceback_later(self.request["test_seconds"], exit=True, file=2)
-
-    def begin(self, place: str) -> None:
-        """Seeds `random` from the test's id, so that its draws do not depend on earlier tests."""
-        self.place = place
-        _seed(f"{self.request['seed']} {place.replace(_WORK, '')}")
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         """Reports each import that fails. This is the last finder on `sys.meta_path`."""
@@ -159,7 +168,22 @@ class Reporter:
             self.send(event="outcome", test=report.nodeid, passed=False, reason=_reason(report))
         elif report.skipped:
             self.send(event="unrun", test=report.nodeid, reason="skipped")
-            self.send(event="skip", test=report.nodeid, reason=_skip_reason(report))
+            self.send(event="skip", test=report.nodeid, reason=skip_reason(report))
+
+    def pytest_exception_interact(self, call: Any, report: Any) -> None:
+        """Sends a failure's innermost frames in the project, and the start of its message."""
+        error = call.excinfo.value
+        if report.when == "collect":
+            error = error.__cause__ or error
+        frames = [
+            f"{path[len(_WORK) :]}:{line}: {linecache.getline(path, line).strip()}"
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if (path := frame.f_code.co_filename).startswith(_WORK) and line
+        ]
+        frames[1:-4] = ["..."] * (len(frames) > 5)
+        message = "".join(traceback.format_exception_only(type(error), error)).splitlines()
+        lines = [line[:400] for line in [*frames, *message[:8]]]
+        self.send(event="traceback", test=report.nodeid, text="\n".join(lines))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         passed = report.passed and not hasattr(report, "wasxfail")
@@ -175,14 +199,34 @@ class Reporter:
             if report.when == "setup" and report.failed:
                 self.send(event="errored", test=report.nodeid)
             if reason == "skipped":
-                self.send(event="skip", test=report.nodeid, reason=_skip_reason(report))
+                self.send(event="skip", test=report.nodeid, reason=skip_reason(report))
+
+
+class _WithoutHooks:
+    """A proxy for a pytest plugin that has its attributes but none of its hooks."""
+
+    def __init__(self, plugin: object) -> None:
+        self._plugin = plugin
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._plugin, name)
+
+
+def silence(session: pytest.Session) -> None:
+    """Turns off pytest's own report: a failure's traceback costs more than most tests."""
+    for kind in (nodes.Node, pytest.Function):
+        kind._repr_failure_py = lambda *_, **__: ""  # type: ignore[assignment,method-assign]
+    plugins = session.config.pluginmanager
+    if terminal := plugins.get_plugin("terminalreporter"):
+        plugins.unregister(terminal)
+        plugins.register(_WithoutHooks(terminal), "terminalreporter")
 
 
 def _is_skipper(frame: Any) -> bool:
     return bool(frame.f_code.co_name == "importorskip")
 
 
-def _skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
+def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
     return str(report.longrepr[-1] if isinstance(report.longrepr, tuple) else "skipped")[:400]
 
 
@@ -200,11 +244,11 @@ def read_request() -> dict[str, Any]:
     return dict(loads(Path(__file__).with_name("request.json").read_text()))
 
 
-def run(reporter: Reporter) -> int:
+def run(reporter: Session) -> int:
     # Only now, with Python started and pytest imported, can the workspace supply modules.
     os.environ["PYTHONPATH"] = os.environ.pop("FIXLOOP_PATH")
     sys.path[:0] = os.environ["PYTHONPATH"].split(":")
-    if reporter.request.get("missing"):
+    if isinstance(reporter, Reporter) and reporter.request.get("missing"):
         sys.meta_path.append(reporter)
     reporter.begin("")
     return int(pytest.main(reporter.request["arguments"], plugins=[reporter]))
