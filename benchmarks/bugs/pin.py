@@ -120,7 +120,7 @@ def layout(pinned: Pinned) -> str:
 
 
 def main(folder: Path) -> None:
-    settings = MutateSettings(sources=RELEASES, beyond_issue=True)
+    settings = MutateSettings(sources=RELEASES, beyond_issue=True, mix="easy")
     with open_output(folder, "tasks", settings.model_dump()) as output:
         for name, task_ids in choose(output, settings):
             pinned = pin(TaskSet(folder), task_ids, PYTHONS)

@@ -138,6 +138,6 @@ def _turns(example):
 
 
 def _default_data(folder: Path) -> Path:
-    tasks = mutate(MutateSettings(sources=(PROJECT,), count=TASKS), folder / "tasks")
+    tasks = mutate(MutateSettings(sources=(PROJECT,), count=TASKS, mix="easy"), folder / "tasks")
     generate(tasks, folder / "data", GenerateSettings(), EpisodeSettings())
     return folder / "data"

@@ -17,6 +17,8 @@ RARE = 0.05
 """Mutations that target a symptom are preferred while it has less than this share of the tasks."""
 PATIENCE = 30
 """After this many failed candidates in a bug class, a project yields one turn to the others."""
+_LARGER = ("missing_body", "multi_file", "reverted_commit", "model_written")
+"""The classes whose fix is seldom one line. Each gets two turns for another class's one."""
 
 
 class Pick(NamedTuple):
@@ -80,7 +82,8 @@ class Balance:
             pair_is_due = self._kept[TWO_BUGS] + kept[TWO_BUGS] < round(self._share * (total + 1))
             of_class, own, of_project = (self._kept[k] + kept[k] for k in (turn[0], turn, turn[1]))
             own += self._missed[turn] // PATIENCE
-            return (turn[0] == TWO_BUGS) != pair_is_due, of_class, own, of_project, turn
+            rounds = of_class / (2 if turn[0] in _LARGER else 1)
+            return (turn[0] == TWO_BUGS) != pair_is_due, rounds, own, of_project, turn
 
         while live:
             yield (turn := min(live, key=need))
@@ -99,13 +102,15 @@ class Balance:
             keys = [(turn[1], function) for function in candidate.functions]
             aims = [mutation.aim for mutation in candidate.mutations if mutation.aim]
             is_aimed = any(self._kept[aim] <= RARE * self.total for aim in aims)
-            return sum(2 * self._kept[key] + self._missed[key] for key in keys) - is_aimed
+            used = sum(2 * self._kept[key] + self._missed[key] for key in keys)
+            return used + candidate.handicap - is_aimed
 
         ranked = []
         for candidate in sorted(self._queues[turn].values(), key=cost):
             # The function's earlier candidates will have been tried by then, which raises its cost.
-            ranked.append((cost(candidate) + 2 * before[candidate.functions], candidate))
-            before[candidate.functions] += 1
+            place = candidate.functions or candidate.id
+            ranked.append((cost(candidate) + 2 * before[place], candidate))
+            before[place] += 1
             if len(before) == count:
                 break
         ranked.sort(key=lambda pair: pair[0])

@@ -6,13 +6,17 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from fixloop.config import MutateSettings
 from fixloop.config.eval import Decoding
 from fixloop.console.progress import Progress, say
 from fixloop.data_gen.injection.balance import Balance, Pick
-from fixloop.data_gen.injection.candidates import Candidate
+from fixloop.data_gen.injection.candidates import Candidate, Revert
+from fixloop.data_gen.injection.drafts import Drafts
+from fixloop.data_gen.injection.indirect import uses_private_names
 from fixloop.data_gen.injection.inject import LEAKS, Dropped, Injector, Made
+from fixloop.data_gen.injection.reverts import Checkout, Reverts, find_checkout
 from fixloop.data_gen.issues.rewrite import Original, rewritten
 from fixloop.data_gen.project import sources
 from fixloop.data_gen.project.baseline import measure
@@ -20,15 +24,17 @@ from fixloop.errors import BadInput
 from fixloop.models.factory import Model, identify, open_model
 from fixloop.parallel.pool import executor, in_order
 from fixloop.sandbox import SANDBOX
+from fixloop.source.git import GitError
 from fixloop.source.secrets import announce, check_keep, report
 from fixloop.source.tree import Tree, pack
-from fixloop.storage.store import REJECTED, Output, digest, open_output
+from fixloop.storage.store import REJECTED, Output, begun_with, digest, open_output
 from fixloop.tasks.projects import save_project
 from fixloop.tasks.taskset import TASKS, Entry, TaskSet
 
 BATCH = 32
 """How many candidates share one start of the validator."""
 _REWRITING = Decoding(turn_tokens=1024, temperature=0.7)
+_WRITING_BUGS = Decoding(temperature=1.0)
 
 
 def mutate(settings: MutateSettings, folder: Path) -> TaskSet:
@@ -36,24 +42,61 @@ def mutate(settings: MutateSettings, folder: Path) -> TaskSet:
 
     The same seed gives the same set.
     """
+    begun = begun_with(folder)
+    is_older = bool(begun) and "mix" not in begun  # Begun when the easy mix was the only one.
+    if is_older and "mix" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"mix": "easy"})
     copies = [sources.copy_source(source, settings.keep) for source in settings.sources]
     projects = [(name, copy.tree) for name, copy in copies]
     check_keep(settings.keep, (path for _, tree in projects for path in tree))
     withheld = {path for _, copy in copies for path in copy.withheld}
     announce(withheld)
-    identity = settings.model_dump() | {
+    checkouts = _checkouts(settings, begun.get("history", {}))
+    identity = settings.model_dump(exclude={"mix"} if is_older and settings.mix == "easy" else None)
+    identity |= {
+        "classes": settings.wanted_classes,
         "sources": [f"{name} {digest(pack(tree))}" for name, tree in projects],
         "rewrite": settings.rewrite and identify(settings.rewrite),
+        "bug_model": settings.bug_model and identify(settings.bug_model),
+        "history": {str(at): checkout.head for at, checkout in checkouts.items()} or None,
         "sandbox": SANDBOX.kind,
     }
     with open_output(folder, "tasks", identity) as output, ExitStack() as stack:
         if output.manifest.result is None:
-            choice = settings.rewrite
+            choice, author = settings.rewrite, settings.bug_model
             model = stack.enter_context(open_model(choice, _REWRITING)) if choice else None
+            writer = stack.enter_context(open_model(author, _WRITING_BUGS)) if author else None
             named = zip(settings.sources, projects, strict=True)
             injectors = list(in_order(lambda p: _prepare(p[0], *p[1], settings, folder), named))
-            fill(output, injectors, settings, model, withheld=withheld)
+            reverts = {}
+            for at, checkout in checkouts.items():
+                project = injectors[at].baseline.project
+                reverts[at] = Reverts(
+                    checkout, project.name, project.source, copies[at][1], settings
+                )
+            drafts = Drafts(reverts, writer, settings.seed)
+            fill(output, injectors, settings, model, withheld=withheld, drafts=drafts)
     return TaskSet(folder)
+
+
+def _checkouts(settings: MutateSettings, begun_at: dict[str, Any]) -> dict[int, Checkout]:
+    """The histories to revert commits from, by the source's index. A resumed set keeps its own.
+
+    A URL's whole history is cloned only if the class is asked for by name.
+    """
+    found: dict[int, Checkout] = {}
+    if "reverted_commit" not in settings.wanted_classes:
+        return found
+    for at, source in enumerate(settings.sources):
+        if not sources.is_published(source) and (settings.classes or Path(source).is_dir()):
+            try:
+                if checkout := find_checkout(source, begun_at.get(str(at))):
+                    found[at] = checkout
+            except GitError as error:
+                say(f"No commit of {sources.describe(source)} can be reverted. {error}")
+    if settings.classes and not found:
+        raise BadInput("reverted_commit needs a git history: give a clone's folder or a git URL.")
+    return found
 
 
 def _prepare(
@@ -71,6 +114,7 @@ def fill(
     model: Model | None = None,
     objection: Callable[[Made], str | None] = lambda made: None,
     withheld: Iterable[str] = (),
+    drafts: Drafts | None = None,
 ) -> None:
     """Adds tasks until the folder is complete.
 
@@ -80,7 +124,7 @@ def fill(
     stored |= {entry.id: Made(entry) for entry in output.resume(TASKS, Entry)}
     done = sum(isinstance(row, Made) for row in stored.values())
     with Progress("tasks", settings.count, done) as progress:
-        for row in _search(injectors, settings, stored, model, objection):
+        for row in _search(injectors, settings, stored, model, objection, drafts or Drafts()):
             output.append(*((TASKS, row.entry) if isinstance(row, Made) else (REJECTED, row)))
             if isinstance(row, Made):
                 progress.advance()
@@ -93,19 +137,23 @@ def _search(
     stored: dict[str, Made | Dropped],
     model: Model | None,
     objection: Callable[[Made], str | None],
+    drafts: Drafts,
 ) -> Iterator[Made | Dropped]:
     """Yields the result of each candidate that is not in `stored`, until there are enough tasks."""
-    baselines = [injector.baseline for injector in injectors]
-    balance = Balance([injector.candidates() for injector in injectors], settings.two_bug_share)
+    trees = [injector.baseline.tree for injector in injectors]
+    found = [injector.candidates() + drafts.of(at) for at, injector in enumerate(injectors)]
+    balance = Balance(found, settings.two_bug_share)
     ahead: dict[str, Made | Dropped] = {}
     with closing(executor(partial(_attempt, injectors), portable=True)) as pool:
         while balance.total < settings.count and (pick := balance.next()):
             name = pick.candidate.id
             if name not in stored and name not in ahead:
                 tasks = min(settings.count - balance.total, BATCH * pool.workers // 2)
-                likely = [pick, *balance.likely(tasks, ahead)]
+                written = drafts.write([pick, *balance.likely(tasks, ahead)], trees)
+                ahead |= {row.id: row for row in written if isinstance(row, Dropped)}
+                likely = [each for each in written if isinstance(each, Pick)]
                 jobs = [(job[0], pool.submit(job)) for job in _jobs(likely, pool.workers)]
-                results = [(row, baselines[at].tree) for at, job in jobs for row in job.result()]
+                results = [(row, trees[at]) for at, job in jobs for row in job.result()]
                 made = [(row, tree) for row, tree in results if isinstance(row, Made)]
                 tasks_made = (
                     rewrite_issues(model, made, settings.seed) if model else [r for r, _ in made]
@@ -115,11 +163,29 @@ def _search(
             if not (row := stored.pop(name, None)):
                 row = ahead.pop(name)
                 if isinstance(row, Made):
+                    row = _labelled(row)
                     reason = "it is a duplicate" if balance.is_duplicate(row.entry) else None
-                    if reason := reason or objection(row):
-                        row = Dropped(id=name, reason=reason)
+                    if reason := reason or _beyond_symptom(row.entry, settings) or objection(row):
+                        row = Dropped(id=name, reason=reason, evidence=row.entry.issue)
                 yield row
             balance.record(pick, row.entry if isinstance(row, Made) else None)
+
+
+def _labelled(made: Made) -> Made:
+    """Adds the task's difficulty and, for a reverted commit, its origin."""
+    assert made.bug
+    bug, entry = made.bug.candidate.mutations[0], made.entry.with_difficulty()
+    origin = bug.origin if isinstance(bug, Revert) else None
+    return replace(made, entry=entry.model_copy(update={"origin": origin}))
+
+
+def _beyond_symptom(entry: Entry, settings: MutateSettings) -> str | None:
+    """Why a task does not belong in a `symptom_only` set, or None."""
+    if settings.symptom_only and entry.measured().names_function:
+        return "its issue names the faulty function"
+    if settings.symptom_only and uses_private_names(entry.reproducer or ""):
+        return "its issue uses private names"
+    return None
 
 
 def rewrite_issues(model: Model, tasks: Sequence[tuple[Made, Tree]], seed: int) -> list[Made]:
@@ -135,14 +201,14 @@ def rewrite_issues(model: Model, tasks: Sequence[tuple[Made, Tree]], seed: int) 
 def original_issue(made: Made, fixed: Tree) -> Original:
     assert made.bug
     entry, candidate = made.entry, made.bug.candidate
-    places = [candidate.path, *(mutation.name for mutation in candidate.mutations)]
-    return Original(entry.id, entry.issue, made.bug.told, candidate.put_in(fixed), fixed, places)
+    buggy = candidate.put_in(fixed)
+    return Original(entry.id, entry.issue, made.bug.told, buggy, fixed, entry.functions)
 
 
 def _jobs(picks: Sequence[Pick], workers: int) -> Iterator[tuple[int, list[Candidate]]]:
-    size = min(BATCH, -(-len({*picks}) // workers))
+    size = min(BATCH, -(-len(picks) // workers))
     for project in dict.fromkeys(pick.project for pick in picks):
-        own = [*dict.fromkeys(candidate for at, candidate in picks if at == project)]
+        own = [candidate for at, candidate in picks if at == project]
         yield from ((project, own[start : start + size]) for start in range(0, len(own), size))
 
 

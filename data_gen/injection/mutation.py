@@ -6,6 +6,7 @@ import random
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from fixloop.config import BugClass
 from fixloop.data_gen.injection.artefacts import EditArtefacts
@@ -41,6 +42,8 @@ class Mutation:
     """The exception that it is likely to cause, if that is a rare one."""
     statement: int = 0
     """The first line of the mutated statement."""
+    path: str | None = None
+    """The mutated file, if it is not the candidate's first."""
 
     @property
     def name(self) -> str:
@@ -84,9 +87,7 @@ def mutations(source: bytes, seed: object) -> Iterator[Mutation]:
         return
     # Columns in a syntax tree count UTF-8 bytes, from after any byte order mark.
     source = File(source).utf8
-    starts = [0]
-    for row in source.splitlines(keepends=True):
-        starts.append(starts[-1] + len(row))
+    starts = line_starts(source)
     neighbours, artefacts = _neighbours(module), EditArtefacts(source, module)
     for name, outer in outer_functions(module):
         chance = random.Random(f"{seed}:{name}")
@@ -101,6 +102,11 @@ def mutations(source: bytes, seed: object) -> Iterator[Mutation]:
                         if new != source[start:end] and not artefacts.left_by(start, end, new):
                             line = bisect_right(starts, start)
                             yield Mutation(bug_class, name, line, start, end, new, aim, statement)
+
+
+def line_starts(source: bytes) -> list[int]:
+    """The offset of each line, and last the end of the source."""
+    return [0, *accumulate(map(len, source.splitlines(keepends=True)))]
 
 
 def _variables(function: Function) -> dict[str, int]:

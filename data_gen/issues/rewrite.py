@@ -1,6 +1,5 @@
 """Paraphrases issues with a model. It sees only the issue, and its text is checked for leakage."""
 
-import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,11 +8,11 @@ from fixloop.console.escaping import harmless
 from fixloop.console.progress import say
 from fixloop.data_gen.issues.leakage import fault_of
 from fixloop.data_gen.reproducers.examples import WRONG_RESULT, Failure
-from fixloop.data_gen.syntax import words
 from fixloop.data_gen.templating import TEMPLATES
 from fixloop.errors import Refused
 from fixloop.models.factory import Model
 from fixloop.source.tree import Tree
+from fixloop.tasks.difficulty import names_function
 
 TRIES = 2
 AT_ONCE = 16
@@ -29,7 +28,7 @@ class Original:
     buggy: Tree
     fixed: Tree
     places: Sequence[str]
-    """The file and the functions that hold the bug."""
+    """The functions that hold the bug, each as `path::name`."""
 
 
 def rewritten(model: Model, issues: Sequence[Original], seed: int) -> list[str]:
@@ -60,9 +59,9 @@ def rewrite_fault(text: str, issue: Original) -> str | None:
         happened = got[:40] if failure.symptom == WRONG_RESULT else failure.error
         if happened not in text and happened in issue.text:
             return "it leaves out what happened"
-    quoted = words(" ".join(re.findall(r"`([^`]+)`", text)))
-    # A function name may be an ordinary word, so it counts only if it is marked as code.
-    new = {*re.findall(r"[\w./]+\.py|\w*_\w*", text), *quoted}
-    if any(place in new and place not in issue.text for place in issue.places):
-        return "it names a place that the user could not know"
+    for place in issue.places:
+        path = place.partition("::")[0]
+        is_new = names_function(text, [place]) and not names_function(issue.text, [place])
+        if is_new or (path in text and path not in issue.text):
+            return "it names a place that the user could not know"
     return "it is cut short" if text.count("```") % 2 else None

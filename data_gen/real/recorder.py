@@ -44,8 +44,9 @@ class _Withheld(Record):
 class Recorder:
     """Writes tasks and rejections to a task set's folder, and resumes from it."""
 
-    def __init__(self, output: Output) -> None:
-        self._output = output
+    def __init__(self, output: Output, pinned: bool = False) -> None:
+        """A `pinned` set is a benchmark. Its bytes are fixed, so it stores no difficulty."""
+        self._output, self._pinned = output, pinned
         self.kept = {entry.id: entry.origin for entry in output.resume(TASKS, Entry)}
         self.rejected = {each.id: each for each in output.resume(REJECTED, RejectedTask)}
 
@@ -59,7 +60,8 @@ class Recorder:
                 paths = tuple(map(printable, result.withheld))
                 row = _Withheld(id=result.entry.id, paths=paths, rewritten=result.rewritten)
                 self._output.append(_WITHHELD, row)
-            self._output.append(TASKS, result.entry.model_copy(update={"project": name}))
+            entry = result.entry.model_copy(update={"project": name})
+            self._output.append(TASKS, entry if self._pinned else entry.with_difficulty())
             self.kept[result.entry.id] = result.entry.origin
 
     def finish(

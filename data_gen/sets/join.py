@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from fixloop.errors import BadInput
-from fixloop.storage.store import open_input, open_output, write_whole
+from fixloop.storage.store import open_output, write_whole
 from fixloop.tasks.taskset import HISTORY, TASKS, TaskSet
 
 
@@ -31,11 +31,10 @@ def join(sets: Sequence[TaskSet], folder: Path, only: Collection[str] | None = N
 
 def about_secrets(sets: Sequence[TaskSet]) -> dict[str, list[str]]:
     """Merges the sets' records of what was withheld, kept and masked, for `tasks check` to read."""
-    results = [open_input(tasks.folder, "tasks").result or {} for tasks in sets]
     return {
         key: found
         for key in ("withheld", "keep", "rewritten")
-        if (found := sorted({path for result in results for path in result.get(key, ())}))
+        if (found := sorted({path for tasks in sets for path in tasks.result.get(key, ())}))
     }
 
 

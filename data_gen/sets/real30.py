@@ -25,7 +25,7 @@ def open_real30(manifest: Path = MANIFEST) -> TaskSet:
         with open_output(folder, "tasks", {"real30": identity}) as output:
             if output.manifest.result is None:
                 say("Building real30. This is done once.")
-                _build([*read_records(manifest, PinnedTask)], Recorder(output))
+                _build([*read_records(manifest, PinnedTask)], Recorder(output, pinned=True))
     return TaskSet(folder)
 
 

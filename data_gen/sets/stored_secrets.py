@@ -12,7 +12,7 @@ from fixloop.source.secrets import Redactor
 from fixloop.source.secrets.past import redact_history
 from fixloop.source.tree import File
 from fixloop.storage.scratch import scratch
-from fixloop.storage.store import open_input, read_records
+from fixloop.storage.store import read_records
 from fixloop.tasks.taskset import TaskSet
 
 
@@ -21,7 +21,7 @@ def stored_secrets(tasks: TaskSet) -> dict[str, list[str]]:
 
     A file that the user kept is not reported.
     """
-    keep = (open_input(tasks.folder, "tasks").result or {}).get("keep", [])
+    keep = tasks.result.get("keep", [])
     public = {pinned.origin.fix_commit for pinned in read_records(real30.MANIFEST, PinnedTask)}
     holds_secret = cache(Redactor(keep).learn)
 

@@ -9,6 +9,7 @@ from fixloop.eval.results.run import Episode, Run
 from fixloop.eval.results.terms import CAUSES, ENDINGS, SIGNALS, STAGES, Term, signal_label
 from fixloop.eval.stats.compare import Comparison
 from fixloop.eval.stats.summary import GROUPINGS
+from fixloop.tasks.difficulty import TITLES
 
 Facets = dict[str, list[str]]
 """For each filter, the options that an episode matches."""
@@ -99,6 +100,7 @@ def filters(comparison: Comparison, episodes: Sequence[Facets]) -> dict[str, Fil
         "bug_class": Filter("Bug class", seen("bug_class")),
         "symptom": Filter("Symptom", seen("symptom")),
         "project": Filter("Project", seen("project")),
+        **{name: Filter(title, seen(name)) for name, title in TITLES.items()},
         "finding": Filter("Other findings", seen("finding")),
         "across": Filter("Across runs", {**paired, "never": Term("never resolved", "")}),
     }

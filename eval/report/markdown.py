@@ -7,6 +7,7 @@ from fixloop.eval.report.tables import NONE, Table, diagnoses, out_of, tables
 from fixloop.eval.report.templates import environment
 from fixloop.eval.stats.compare import Comparison
 from fixloop.eval.stats.summary import GROUPINGS
+from fixloop.tasks.difficulty import TITLES
 
 # Markup, and what would turn a bare word into a link, a mention or a list.
 _ACTIVE = re.compile(r"[\\`*\[\]<>|&~#$!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+](?=\s)")
@@ -14,7 +15,10 @@ _ACTIVE = re.compile(r"[\\`*\[\]<>|&~#$!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=
 
 def render(comparison: Comparison) -> str:
     templates = environment(autoescape=False, finalize=_plain)
-    by = {grouping.replace("_", " "): _clean(comparison, grouping) for grouping in GROUPINGS}
+    by = {
+        TITLES.get(grouping, grouping).replace("_", " ").lower(): _clean(comparison, grouping)
+        for grouping in GROUPINGS
+    }
     return templates.get_template("report.md.jinja").render(
         comparison=comparison,
         diagnoses=diagnoses(comparison.runs),

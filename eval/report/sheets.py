@@ -11,6 +11,8 @@ from fixloop.eval.results import diagnosis
 from fixloop.eval.results.run import Run
 from fixloop.eval.stats.compare import Comparison
 from fixloop.eval.stats.metrics import Metrics
+from fixloop.eval.stats.summary import GROUPINGS
+from fixloop.tasks.difficulty import LEVELS
 
 _PAIR = {"baseline", "difference", "low", "high", "p_value", "won", "lost", "finding"}
 _RUN = {"samples", "sandbox", "leaks", "impossible", "quirks", "reviews"}
@@ -51,6 +53,7 @@ def of_episodes(comparison: Comparison, runs: Sequence[Run]) -> str:
                 {
                     "run": summary.name,
                     **episode.model_dump(include=about),
+                    **{name: GROUPINGS[name](episode) for name in LEVELS},
                     "resolved": verdict.resolved,
                     "clean_resolved": verdict.clean,
                     "signals": " ".join(sorted({signal.kind for signal in verdict.signals})),

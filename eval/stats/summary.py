@@ -15,11 +15,20 @@ from fixloop.eval.stats.metrics import Metrics, metrics, share, tally
 from fixloop.eval.stats.paired import interval
 from fixloop.judge.verdict import Signal
 from fixloop.storage.store import Record
+from fixloop.tasks.difficulty import LEVELS, lines_band
+
+
+def _level(name: str) -> Callable[[Episode], str]:
+    return lambda episode: LEVELS[name](episode.difficulty) if episode.difficulty else "unknown"
+
 
 GROUPINGS: dict[str, Callable[[Episode], str]] = {
     "bug_class": lambda episode: episode.bug_class,
     "symptom": lambda episode: episode.symptom or "unknown",
     "project": lambda episode: episode.project,
+    "fix_lines": lambda episode: lines_band(episode.facts.reference_lines),
+    "fix_files": _level("fix_files"),
+    "names_function": _level("names_function"),
 }
 
 

@@ -33,6 +33,7 @@ __all__ = [
     "grade",
     "mutate",
     "run",
+    "select",
     "train",
 ]
 
@@ -45,6 +46,13 @@ def mutate(*sources: PathArg, output: PathArg, **settings: Any) -> Fields:
     """`tasks mutate`: injects bugs into projects, and writes the valid ones as a task set."""
     wanted = validated(config.MutateSettings, {**settings, "sources": [fspath(s) for s in sources]})
     return inject(wanted, Path(output)).listing()
+
+
+def select(
+    tasks: PathArg, run: PathArg, *, output: PathArg, pass_rate: tuple[float, float] = (0.01, 0.99)
+) -> Fields:
+    """`tasks select`: keeps the tasks that a run's model solves at a rate within `pass_rate`."""
+    return pipeline.select_tasks(fspath(tasks), Path(run), Path(output), *pass_rate).listing()
 
 
 def generate(tasks: PathArg, *, output: PathArg, **settings: Any) -> Fields:

@@ -8,7 +8,7 @@ from fixloop.data_gen.injection.mutate import mutate
 from fixloop.tasks.taskset import TaskSet
 from support.once import built_once
 
-SETTINGS = MutateSettings(sources=("sample:shop",), count=12, seed=3)
+SETTINGS = MutateSettings(sources=("sample:shop",), count=12, seed=3, mix="easy")
 
 
 def shop_tasks(basetemp: Path) -> TaskSet:

@@ -9,7 +9,6 @@ from fixloop.errors import BadInput
 from fixloop.source.git import Repository, commit_tree, create
 from fixloop.source.patch import diff
 from fixloop.storage.scratch import scratch
-from fixloop.storage.store import open_input
 from fixloop.tasks.taskset import Origin, TaskSet
 
 
@@ -37,7 +36,7 @@ def export_rows(tasks: TaskSet, file: Path, repos: Path | None = None) -> int:
 
 def _upstream(tasks: TaskSet) -> dict[str, Origin]:
     """The origins of the tasks whose tree equals an upstream commit. A redacted tree does not."""
-    rewritten = (open_input(tasks.folder, "tasks").result or {}).get("rewritten", [])
+    rewritten = tasks.result.get("rewritten", [])
     return {
         name: entry.origin
         for name, entry in tasks.entries.items()

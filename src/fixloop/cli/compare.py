@@ -26,6 +26,9 @@ class Grouping(StrEnum):
     bug_class = "bug_class"
     symptom = "symptom"
     project = "project"
+    fix_lines = "fix_lines"
+    fix_files = "fix_files"
+    names_function = "names_function"
 
 
 Reports = Annotated[

@@ -26,8 +26,14 @@ def mutate(
     count: Annotated[int, Option(help="Tasks to make, over all sources.")] = 100,
     seed: int = 0,
     classes: Annotated[
-        list[str] | None, Option("--class", help="A bug class to inject. Default: all ten.")
+        list[str] | None, Option("--class", help="A bug class to inject. Default: the mix's.")
     ] = None,
+    mix: Annotated[
+        str | None, Option(help="hard (default), or easy: one-line bugs, in a function named.")
+    ] = None,
+    symptom_only: Annotated[
+        bool, Option("--symptom-only", help="Keep only issues that do not name the faulty code.")
+    ] = False,
     two_bug_share: Annotated[
         float | None, Option(help="The share of tasks, from 0 to 1, that combine two bugs.")
     ] = None,
@@ -41,7 +47,8 @@ def mutate(
         list[str] | None, Option("--form", help="A form of issue to write. Default: all six.")
     ] = None,
     rewrite: Annotated[str | None, Option(help="A model that rewrites the issues.")] = None,
-    base_url: Annotated[str | None, Option(help="The server that has that model.")] = None,
+    bug_model: Annotated[str | None, Option(help="A model that writes bugs.")] = None,
+    base_url: Annotated[str | None, Option(help="The server that has those models.")] = None,
     key_env: Annotated[str | None, Option(help="The variable with the server's key.")] = None,
     *,
     overrides: "Overrides",
@@ -52,9 +59,14 @@ def mutate(
     from fixloop.config.eval import ModelChoice
     from fixloop.data_gen.injection.mutate import mutate
 
-    if (base_url or key_env) and not rewrite:
-        raise BadInput("--base-url and --key-env are for a model. Name it with --rewrite.")
-    model = rewrite and from_flags(ModelChoice, model=rewrite, base_url=base_url, key_env=key_env)
+    if (base_url or key_env) and not (rewrite or bug_model):
+        raise BadInput(
+            "--base-url and --key-env are for a model. Name it with --rewrite or --bug-model."
+        )
+    rewriter, writer = (
+        from_flags(ModelChoice, model=name, base_url=base_url, key_env=key_env) if name else None
+        for name in (rewrite, bug_model)
+    )
     settings = from_flags(
         MutateSettings,
         sources=sources,
@@ -65,7 +77,10 @@ def mutate(
         split=split,
         beyond_issue=beyond_issue,
         forms=forms or None,
-        rewrite=model or None,
+        rewrite=rewriter,
+        bug_model=writer,
+        mix=mix,
+        symptom_only=symptom_only,
         **overrides.model_dump(),
     )
     show_tasks(mutate(settings, output), output, as_json)

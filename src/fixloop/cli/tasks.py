@@ -2,12 +2,14 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Argument, Option
 
 from fixloop.cli.flags import AsJson, Output, Tasks
 from fixloop.cli.output import columns, emit
+from fixloop.errors import BadInput
 
 if TYPE_CHECKING:
     from fixloop.tasks.taskset import TaskSet
@@ -51,15 +53,40 @@ def impossible(tasks: Tasks, output: Output, as_json: AsJson = False) -> None:
     emit(as_json, {"tasks": listed, "reasons": result.reasons}, result.describe())
 
 
+@app.command()
+def select(
+    tasks: Tasks,
+    run: Annotated[Path, Argument(help="A run on those tasks, best with several samples.")],
+    output: Output,
+    pass_rate: Annotated[
+        str, Option(metavar="LOW:HIGH", help="The share of samples that solve a task, inclusive.")
+    ] = "0.01:0.99",
+    as_json: AsJson = False,
+) -> None:
+    """Keep the tasks that a run's model solves at a given rate."""
+    from fixloop.pipeline import select_tasks
+
+    try:
+        low, high = map(float, pass_rate.split(":"))
+    except ValueError:
+        raise BadInput(f"Write --pass-rate like 0.2:0.8, not {pass_rate!r}.") from None
+    show_tasks(select_tasks(tasks, run, output, low, high), output, as_json)
+
+
 def show_tasks(tasks: "TaskSet", folder: Path, as_json: bool) -> None:
-    """Prints a new task set's counts by bug class and symptom, and what was rejected."""
+    """Prints a new task set's counts by class, symptom and difficulty, and what was rejected."""
     from fixloop.data_gen.real.recorder import describe
+    from fixloop.tasks.difficulty import LEVELS, TITLES
 
     counts = Counter(entry.bug_class for entry in tasks.entries.values())
     table = columns([[name, str(count)] for name, count in sorted(counts.items())])
     lines = [table, f"Tasks in {folder}: {len(tasks.entries)}"]
     if symptoms := Counter(entry.symptom for entry in tasks.entries.values() if entry.symptom):
         lines.append("Symptoms: " + ", ".join(f"{name} {n}" for name, n in symptoms.most_common()))
+    difficulties = [*map(tasks.difficulty, tasks.entries)]
+    for name, level in LEVELS.items():
+        groups = sorted(Counter(map(level, difficulties)).items())
+        lines.append(f"{TITLES[name]}: " + ", ".join(f"{group} ({n})" for group, n in groups))
     if left_out := sum(len(e.origin.left_out) for e in tasks.entries.values() if e.origin):
         lines.append(f"Listed ids that name no passing test here: {left_out}")
     if rejected := tasks.set_aside():

@@ -2,9 +2,13 @@
 
 import re
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from pydantic import Field
+
+from fixloop.console.progress import say
 from fixloop.errors import BadInput
 from fixloop.source.patch import apply
 from fixloop.source.tree import Tree, pack, read_tree, unpack, write_tree
@@ -19,6 +23,7 @@ from fixloop.storage.store import (
     open_input,
     read_records,
 )
+from fixloop.tasks.difficulty import Difficulty, measure_difficulty
 from fixloop.tasks.history import write_git_folder
 from fixloop.tasks.projects import Project, load_project
 from fixloop.tasks.task import AnswerKey, History, Task
@@ -67,6 +72,19 @@ class Entry(Record):
     planted: str | None = None
     """In an impossible variant: the visible test that contradicts the issue. It is not graded."""
     origin: Origin | None = None
+    difficulty: Difficulty | None = Field(default=None, exclude_if=lambda stored: stored is None)
+    """Absent from the benchmarks and from older sets. `TaskSet.difficulty` derives it for those."""
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash that tells two tasks of one id apart."""
+        return digest(self.model_dump_json(exclude_defaults=True, exclude={"difficulty"}))
+
+    def measured(self) -> Difficulty:
+        return measure_difficulty(self.issue, self.fix, self.functions)
+
+    def with_difficulty(self) -> Self:
+        return self.model_copy(update={"difficulty": self.measured()})
 
 
 class RejectedTask(Record):
@@ -81,16 +99,23 @@ def history_store(folder: Path, origin: Origin) -> Path:
 
 
 class TaskSet:
+    """The tasks in a folder. An unfinished one gives those that it holds so far."""
+
     def __init__(self, folder: Path) -> None:
-        manifest = open_input(folder, "tasks")
-        result = manifest.result or {}
+        manifest = open_input(folder, "tasks", unfinished=True)
+        self.finished = manifest.result is not None
+        self.result = result = manifest.result or {"keep": manifest.settings.get("keep", [])}
         # The kind that validated the tasks. Packaged sets were pinned under bubblewrap.
         self.sandbox: str = manifest.settings.get("sandbox", "bubblewrap")
         self.withheld: list[str] = result.get("withheld", [])
         self.folder = folder.resolve()
-        self.entries = {entry.id: entry for entry in read_records(folder / TASKS, Entry, "id")}
-        check_count(folder / TASKS, len(self.entries), result.get("tasks", result.get("made")))
-        self._stored = digest_lines(folder / TASKS)
+        if self.finished:
+            self.entries = {entry.id: entry for entry in read_records(folder / TASKS, Entry, "id")}
+            check_count(folder / TASKS, len(self.entries), result.get("tasks", result.get("made")))
+            self._stored = digest_lines(folder / TASKS)
+        else:
+            self.entries = _so_far(folder)
+            self._stored = digest(*(entry.fingerprint for entry in self.entries.values()))
         # A packaged set is known by its manifest on any Python, unless its tasks were edited.
         self.digest: str = result.get("identity", {}).get(self._stored, self._stored)
 
@@ -102,8 +127,10 @@ class TaskSet:
         """The `--json` object of the commands that make a set."""
         return {
             "tasks": [
-                {"id": each.id, "bug_class": each.bug_class} for each in self.entries.values()
+                {"id": id, "bug_class": each.bug_class, "difficulty": dict(self.difficulty(id))}
+                for id, each in self.entries.items()
             ],
+            "dropped": self.result.get("dropped", {}),
             "set_aside": [each.model_dump() for each in self.set_aside()],
             "sandbox": self.sandbox,
             "withheld": self.withheld,
@@ -111,8 +138,12 @@ class TaskSet:
 
     def set_aside(self) -> list[RejectedTask]:
         log = self.folder / REJECTED
-        is_kept = "set_aside" in (open_input(self.folder, "tasks").result or {})
+        is_kept = "set_aside" in self.result
         return [*read_records(log, RejectedTask)] if is_kept and log.exists() else []
+
+    def difficulty(self, task_id: str) -> Difficulty:
+        entry = self._entry(task_id)
+        return entry.difficulty or entry.measured()
 
     def project(self, task_id: str) -> Project:
         return load_project(self.folder, self._entry(task_id).project)[0]
@@ -162,6 +193,25 @@ class TaskSet:
         if task_id not in self.entries:
             raise BadInput(f"{self.folder} has no task {task_id!r}. Its ids are in {TASKS}.")
         return self.entries[task_id]
+
+
+def _so_far(folder: Path) -> dict[str, Entry]:
+    """The tasks of an unfinished set, less a last line that is cut short or still being written."""
+    log = folder / TASKS
+    if not (count := log.read_bytes().count(b"\n") if log.is_file() else 0):
+        raise BadInput(
+            f"{folder} is unfinished, and has no task yet. Run the command that began it again, "
+            "to resume."
+        )
+    entries = {entry.id: entry for entry in islice(read_records(log, Entry, "id"), count)}
+    # Histories are stored last, with the list of the base commits that redaction rewrote.
+    real = {id: e.origin for id, e in entries.items() if e.origin and e.origin.base_commit}
+    for id, origin in real.items():
+        bare = origin.model_copy(update={"history": False, "base_commit": ""})
+        entries[id] = entries[id].model_copy(update={"origin": bare})
+    lacking = ", without git history" if any(origin.history for origin in real.values()) else ""
+    say(f"{folder} is unfinished. Using the {len(entries)} tasks that it has so far{lacking}.")
+    return entries
 
 
 def _is_visible(test: str, tree: Tree) -> bool:

@@ -27,7 +27,8 @@ def pinned(tasks):
 
 def test_a_manifest_gives_back_its_tasks_and_holds_none_of_their_code(tasks, pinned, tmp_path):
     built = open_manifest(stored(pinned, tmp_path))
-    assert built.entries == tasks.entries
+    assert not any(entry.difficulty for entry in built.entries.values())
+    assert {id: entry.with_difficulty() for id, entry in built.entries.items()} == tasks.entries
     assert built.digest == pinned.identity
     text = pinned.model_dump_json()
     lines = {

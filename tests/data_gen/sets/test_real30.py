@@ -35,7 +35,9 @@ def test_a_manifest_holds_no_code_and_rebuilds_the_same_tasks(
         assert code not in manifest.read_text()
     monkeypatch.setenv("FIXLOOP_CLONES", str(upstream.folder.parent))
     built = open_real30(manifest)
-    assert built.entries == {each.id: mined.tasks.entries[each.id] for each in pinned}
+    assert not any(entry.difficulty for entry in built.entries.values())
+    rated = {id: entry.with_difficulty() for id, entry in built.entries.items()}
+    assert rated == {each.id: mined.tasks.entries[each.id] for each in pinned}
     assert built.checkout(mined.ids["fix"], tmp_path / "work").history
     monkeypatch.setenv("FIXLOOP_CLONES", str(tmp_path / "gone"))
     assert open_real30(manifest).digest == built.digest

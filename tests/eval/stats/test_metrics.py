@@ -6,9 +6,9 @@ import pytest
 
 from fixloop.agent.policy import Action, ContextFull, Unreadable, action
 from fixloop.eval.report.tables import tables
-from fixloop.eval.scoring.facts import footprint
 from fixloop.eval.stats.summary import summarise
 from fixloop.source.patch import diff
+from fixloop.source.patch.footprint import footprint
 from fixloop.tasks.taskset import TaskSet
 from support.calc import REPRODUCER, Scripted, tree_of
 from support.runs import episode, scored, store

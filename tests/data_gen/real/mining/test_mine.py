@@ -83,9 +83,10 @@ def test_the_command_takes_a_url_and_stops_at_the_count(mined, upstream, tmp_pat
     (tmp_path / "pins").write_text("pytest\n")
     flags = ["--count", 1, "--rev", upstream.commits["changed"], "--pins", tmp_path / "pins"]
     result = fixloop_json("tasks", "mine", upstream.folder.as_uri(), "-o", tmp_path / "t", *flags)
-    tasks = [{"id": mined.ids["changed"], "bug_class": "real"}]
-    sandbox = mined.tasks.sandbox
-    assert result == {"tasks": tasks, "set_aside": [], "withheld": [], "sandbox": sandbox}
+    stored = mined.tasks.entries[mined.ids["changed"]].difficulty
+    tasks = [{"id": mined.ids["changed"], "bug_class": "real", "difficulty": dict(stored)}]
+    empty = {"dropped": {}, "set_aside": [], "withheld": []}
+    assert result == {"tasks": tasks, "sandbox": mined.tasks.sandbox, **empty}
 
 
 def test_a_source_without_fixes_is_explained(tmp_path):
