@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from fixloop.agent.tools import impact
 from fixloop.agent.tools.impact import affected_tests
 from fixloop.agent.tools.verify import check_nearby_tests
 from fixloop.data_gen.sets.verification import reference_faults
@@ -94,3 +95,47 @@ def test_a_reference_fix_that_breaks_a_visible_test_is_a_fault():
     (fault,) = reference_faults(task, KEY)
     assert fault.startswith("The reference fix fails verify_fix") and "test_old" in fault
     assert reference_faults(task, KEY, planted=f"{IT}::test_old") == []
+
+
+def test_a_file_that_no_test_leads_to_is_not_parsed(monkeypatch):
+    parsed, parse = [], impact.parse_python
+    monkeypatch.setattr(impact, "parse_python", lambda text: parsed.append(text) or parse(text))
+    old = tree_of(PROJECT | {"pkg/other.py": "near = 1", "pkg/far.py": "far = 1"})
+    for value in range(2):
+        new = old | tree_of({CORE: f"x = {value + 2}"})
+        assert affected_tests(old, new, LOCK, [IT, "tests/test_core.py"]) == {"tests/test_core.py"}
+    assert parsed.count(b"near = 1") == 1 and b"far = 1" not in parsed
+
+
+def test_new_failures_come_with_tracebacks_and_apart_from_those_of_the_bug():
+    tests = (
+        "import calc, pytest\n"
+        "def test_add(): assert calc.add(1, 2) == 3\n"
+        "def test_old(): assert 0\n"
+        "@pytest.mark.parametrize('n', range(30))\n"
+        "def test_double(n): calc.double(n)\n"
+    )
+    files = {"calc.py": BUGGY, IT: tests}
+    failing, suite = frozenset({f"{IT}::test_add"}), frozenset({IT, "test_calc.py"})
+    files["test_calc.py"] = "from calc import double\ndouble(1)\ndef test_it(): pass"
+    workspace = Workspace(
+        replace(TASK, tree=tree_of(files), test_files=suite, failing_tests=failing)
+    )
+    workspace.tree |= tree_of({"calc.py": BUGGY.replace("a * 2", "b * 2")})
+    passed, said = check_nearby_tests(workspace, [], tracebacks=True)
+    error = "NameError: name 'b' is not defined"
+    assert not passed and said.splitlines() == [
+        "tests that newly fail (31):",
+        "test_calc.py",
+        "  test_calc.py:2: double(1)",
+        "  calc.py:6: return b * 2",
+        f"  {error}",
+        *(f"{IT}::test_double[{n}]: {error}" for n in range(19)),
+        "[11 more]",
+        "tests that still fail (1):",
+        f"{IT}::test_add",
+        f"  {IT}:2: def test_add(): assert calc.add(1, 2) == 3",
+        "  AssertionError: assert -1 == 3",
+        "   +  where -1 = <function add at 0x...>(1, 2)",
+        "   +    where <function add at 0x...> = calc.add",
+    ]

@@ -1,14 +1,17 @@
 """Test impact analysis: which test files can execute a change.
 
 It follows imports, re-exports, conftest files and modules named in strings or settings. A module
-is known by its last name alone, so an error selects more tests, never fewer.
+is known by its last name alone, so an error selects more tests, never fewer. The search starts at
+the tests, so a file that none of them leads to is never parsed.
 """
 
 import ast
 import re
+from collections import defaultdict, deque
 from collections.abc import Collection
-from functools import lru_cache
-from pathlib import PurePosixPath
+from threading import Lock
+
+from cachetools import LRUCache, cached
 
 from fixloop.source.parsing import parse_python
 from fixloop.source.patch import changed_paths
@@ -25,12 +28,15 @@ _DYNAMIC |= {"autodiscover_tasks", "scan"}
 _SETTINGS = (".toml", ".ini", ".cfg", ".conf", ".yaml", ".yml", ".json", ".env")
 _MODULE_NAME = re.compile(r"\b\w+(?:[.:]\w+)+|-p[\s\"',]*[\w.]+")
 _WORD = re.compile(r"\w+")
+_MOST_FILES = 2**16
+"""The size of the caches. They are keyed by a file's hash, so they keep no file alive."""
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 def module_name(path: str) -> str:
-    place = PurePosixPath(path)
-    return place.parent.name if place.stem == "__init__" else place.stem
+    folder, _, name = path.rpartition("/")
+    stem = name.rpartition(".")[0] or name
+    return folder.rpartition("/")[2] if stem == "__init__" else stem
 
 
 def affected_tests(old: Tree, new: Tree, lock: EnvironmentLock, tests: Collection[str]) -> set[str]:
@@ -40,16 +46,21 @@ def affected_tests(old: Tree, new: Tree, lock: EnvironmentLock, tests: Collectio
     is_link = any(file.mode == "120000" for file in new.values())
     if changed and (is_link or not all(path.endswith(".py") for path in changed)):
         return set(tests)
-    uses = {path: _uses(path, file) for path, file in new.items() if path.endswith(".py")}
-    configured = _configured(new, lock)
+    modules = defaultdict[str, list[str]](list)
+    for path in new:
+        if path.endswith(".py"):
+            modules[module_name(path)].append(path)
     selected = set[str]()
     for path in changed:
-        reached = _dependants(path, uses)
-        found = {test for test in tests if test in reached or test not in uses}
+        leads_to_change = _Search(new, modules, path).reaches
+        found = {test for test in tests if leads_to_change(test)}
         # A module that no test leads to may be loaded by a framework's convention.
-        if not found or configured & {*map(module_name, reached)}:
+        if not found or len(selected := selected | found) == len({*tests}):
             return set(tests)
-        selected |= found
+        configured = _configured(new, lock)
+        loaded = (file for name in configured & modules.keys() for file in modules[name])
+        if module_name(path) in configured or any(map(leads_to_change, loaded)):
+            return set(tests)
     return selected
 
 
@@ -82,13 +93,35 @@ def with_tripwires(old: Tree, new: Tree) -> Tree:
     return wired
 
 
-def _dependants(changed: str, uses: dict[str, frozenset[str]]) -> set[str]:
-    reached = {changed} | {path for path, names in uses.items() if names & _DYNAMIC}
-    newest = reached
-    while modules := {*map(module_name, newest)}:
-        newest = {path for path, names in uses.items() if names & modules} - reached
-        reached = reached | newest
-    return reached
+class _Search:
+    """Finds whether files lead to one changed file, or to dynamic code, which may load it."""
+
+    def __init__(self, tree: Tree, modules: dict[str, list[str]], changed: str) -> None:
+        self._tree, self._modules = tree, modules
+        self._leading = {module_name(changed)}
+        """The module names that are known to lead there."""
+        self._dead_ends = set[str]()
+        self._changed = changed
+
+    def reaches(self, start: str) -> bool:
+        if start == self._changed or start not in self._tree or not start.endswith(".py"):
+            return True
+        came_from: dict[str, str | None] = {}
+        queue: deque[tuple[str, str | None]] = deque([(start, None)])
+        while queue:
+            path, module = queue.popleft()
+            uses = _uses(path, self._tree[path])
+            if uses & self._leading or uses & _DYNAMIC:
+                while module is not None:
+                    self._leading.add(module)
+                    module = came_from[module]
+                return True
+            for name in uses:
+                if name in self._modules and name not in came_from and name not in self._dead_ends:
+                    came_from[name] = module
+                    queue.extend((file, name) for file in self._modules[name])
+        self._dead_ends.update(came_from)
+        return False
 
 
 def _uses(path: str, file: File) -> frozenset[str]:
@@ -99,7 +132,7 @@ def _uses(path: str, file: File) -> frozenset[str]:
     return _names(file.data) | {*path.split("/")[:-1], "conftest", ""}
 
 
-@lru_cache(maxsize=4096)
+@cached(LRUCache(_MOST_FILES), key=hash, lock=Lock())
 def _names(source: bytes) -> frozenset[str]:
     """Each word of an import or a string other than a docstring, and any dynamic name."""
     if not (module := _parsed(source)):
@@ -120,11 +153,16 @@ def _names(source: bytes) -> frozenset[str]:
 
 def _configured(tree: Tree, lock: EnvironmentLock) -> set[str]:
     """Modules that any test may load: plugins, entry points, and those that settings name."""
-    texts = [file.text for path, file in tree.items() if path.endswith(_SETTINGS)]
-    texts += [" ".join(lock.pytest_args), lock.model_dump_json(exclude={"requirements"})]
-    named = [name for text in texts for name in _MODULE_NAME.findall(text)]
-    named += [target for _, _, target in lock.entry_points]
-    return {*_WORD.findall(" ".join(named)), "sitecustomize"}
+    files = [file for path, file in tree.items() if path.endswith(_SETTINGS)]
+    texts = [" ".join(lock.pytest_args), lock.model_dump_json(exclude={"requirements"})]
+    files += [File(text.encode()) for text in texts]
+    targets = " ".join(target for _, _, target in lock.entry_points)
+    return {*_WORD.findall(targets), "sitecustomize"}.union(*map(_dotted_words, files))
+
+
+@cached(LRUCache(_MOST_FILES), key=hash, lock=Lock())
+def _dotted_words(file: File) -> frozenset[str]:
+    return frozenset(_WORD.findall(" ".join(_MODULE_NAME.findall(file.text))))
 
 
 def _definitions(file: File | None) -> set[tuple[str, str]]:

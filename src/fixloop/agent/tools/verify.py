@@ -1,11 +1,10 @@
 """The checks of `verify_fix`: the visible tests that can execute a change, and the compiler."""
 
 import re
-from collections.abc import Collection
-from pathlib import PurePosixPath
+from collections.abc import Collection, Mapping
 
 from fixloop.agent.tools.impact import affected_tests, changed_definitions, module_name
-from fixloop.agent.tools.output import first, last
+from fixloop.agent.tools.output import clip, first, last
 from fixloop.agent.tools.syntax import syntax_errors
 from fixloop.runtime.testrun import (
     SuiteRun,
@@ -17,16 +16,24 @@ from fixloop.runtime.testrun import (
 )
 from fixloop.runtime.workspace import Workspace
 from fixloop.source.patch import changed_paths
+from fixloop.source.tree import File
 from fixloop.tasks.task import Task
 
 FILES = 4
 MOST_EXTRA_FILES = 20
 """How many files are tried from a part of the suite that has never been run or timed."""
 SECONDS = 120
+TRACEBACKS = 3
+NAMED_TESTS = 20
+_TRACEBACK_LINES = 14
+_FRAME = re.compile(r"(?m)^\S+:\d+: ")
 
 
 def check_nearby_tests(
-    workspace: Workspace, reported: Collection[str], seconds: float | None = None
+    workspace: Workspace,
+    reported: Collection[str],
+    seconds: float | None = None,
+    tracebacks: bool = False,
 ) -> tuple[bool, str]:
     """Runs the tests near the change, and returns whether it passes and a report for the agent.
 
@@ -62,12 +69,33 @@ def check_nearby_tests(
             for test, why in failed.items()
             if _must_pass(task, test, after) or not failed_before(test, before)
         }
+    if failed and tracebacks:
+        ordered = dict(sorted(failed.items(), key=lambda pair: file_of(pair[0]) not in near))
+        return False, _newly_failing(task, ordered, after)
     if failed:
         shown = [test for test in failed if file_of(test) in near] or failed
         return False, f"nearby tests fail.\n{first([f'{t}: {failed[t]}' for t in shown], 3)}"
     if errors := syntax_errors(workspace):
         return False, f"the code does not compile.\n{first(errors, 3)}"
     return True, _summary(workspace, after, near)
+
+
+def failure_report(failed: Mapping[str, str], run: SuiteRun) -> str:
+    """Names failing tests: the first few with their tracebacks, and the others with a reason.
+
+    A test that fails by the same last frame and message as an earlier one gets no traceback.
+    """
+    by_ending: dict[object, str] = {}
+    for test in filter(run.tracebacks.__contains__, failed):
+        frames = _FRAME.findall(run.tracebacks[test])
+        by_ending.setdefault((*frames[-1:], failed[test]), test)
+    traced = [*by_ending.values()][:TRACEBACKS]
+    blocks = [
+        "\n  ".join(map(clip, [test, *run.tracebacks[test].splitlines()[:_TRACEBACK_LINES]]))
+        for test in traced
+    ]
+    others = [f"{test}: {why}" for test, why in failed.items() if test not in traced]
+    return "\n".join([*blocks, first(others, NAMED_TESTS - len(traced))]).strip()
 
 
 def failed_before(test: str, before: SuiteRun) -> bool:
@@ -93,8 +121,8 @@ def nearby(workspace: Workspace) -> list[str]:
     ranked = []
     for path, file in workspace.tree.items():
         if is_test_module(path):
-            named = path in changed or any(name in PurePosixPath(path).stem for name in modules)
-            mentions = _mentions(file.text, modules)
+            named = path in changed or any(name in module_name(path) for name in modules)
+            mentions = _mentions(file, modules)
             if named or mentions:
                 ranked.append((not named, -mentions, path))
     return [path for *_, path in sorted(ranked)[:FILES]]
@@ -108,7 +136,7 @@ def _selected(workspace: Workspace, near: set[str]) -> tuple[set[str], set[str]]
     others = {path for path in modules - suite if not task.surveyed or path not in task.tree}
     affected = affected_tests(task.tree, tree, task.environment, suite | others)
     defined = changed_definitions(task.tree, tree) if others else set()
-    ranked = sorted(affected & others, key=lambda p: (-_mentions(tree[p].text, defined), p))
+    ranked = sorted(affected & others, key=lambda p: (-_mentions(tree[p], defined), p))
     return (affected | near) & suite, {*ranked[:MOST_EXTRA_FILES]} | (near - suite)
 
 
@@ -119,6 +147,17 @@ def _must_pass(task: Task, test: str, run: SuiteRun) -> bool:
     return is_among(test, task.failing_tests) or test in map(file_of, task.failing_tests)
 
 
+def _newly_failing(task: Task, failed: Mapping[str, str], run: SuiteRun) -> str:
+    """The failures that the edit caused, and apart from them the bug's own that remain."""
+    old = {test: why for test, why in failed.items() if is_among(test, task.failing_tests)}
+    new = {test: why for test, why in failed.items() if test not in old}
+    return "\n".join(
+        f"tests that {how} ({len(tests)}):\n{failure_report(tests, run)}"
+        for how, tests in (("newly fail", new), ("still fail", old))
+        if tests
+    )
+
+
 def _summary(workspace: Workspace, run: SuiteRun, near: set[str]) -> str:
     """The report of a pass, with the number of nearby tests.
 
@@ -127,10 +166,12 @@ def _summary(workspace: Workspace, run: SuiteRun, near: set[str]) -> str:
     ran = {*map(file_of, [*run.passed, *run.failed])} & workspace.tree.keys()
     if not (counted := ran & near):
         defined = changed_definitions(workspace.task.tree, workspace.tree)
-        counted = {path for path in ran if _mentions(workspace.tree[path].text, defined)}
+        counted = {path for path in ran if _mentions(workspace.tree[path], defined)}
     count = sum(file_of(test) in counted for test in run.passed)
     return f"{count} nearby tests pass." if counted else "no tests are nearby."
 
 
-def _mentions(text: str, words: Collection[str]) -> int:
-    return sum(len(re.findall(rf"\b{re.escape(word)}\b", text)) for word in words)
+def _mentions(file: File, words: Collection[str]) -> int:
+    # The search in bytes spares a large suite the decoding and the pattern.
+    present = [word for word in words if not word.isascii() or word.encode() in file.data]
+    return sum(len(re.findall(rf"\b{re.escape(word)}\b", file.text)) for word in present)

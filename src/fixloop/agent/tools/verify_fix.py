@@ -1,7 +1,8 @@
 """The tool that checks the agent's change: its reproducer, then the tests near the change."""
 
-from fixloop.agent.tools.create_reproducer import OUTPUT_LINES, require_failing_script
-from fixloop.agent.tools.output import last
+from functools import partial
+
+from fixloop.agent.tools.create_reproducer import require_failing_script
 from fixloop.agent.tools.state import CORRECTIONS, ToolState
 from fixloop.agent.tools.tool import Tool
 from fixloop.agent.tools.verify import check_nearby_tests
@@ -21,12 +22,13 @@ def _handle(state: ToolState) -> str:
 
 def _checks(state: ToolState) -> tuple[bool, str]:
     reported = [defect.test for defect in state.defects]
+    check = partial(check_nearby_tests, state.workspace, reported, tracebacks=state.is_full)
     if state.reproducer is None:
-        return check_nearby_tests(state.workspace, reported)
+        return check()
     run = state.run(state.reproducer, state.workspace.tree)
     if not run.passed:
-        return False, f"the script {run.status}.\n{last(run.output, OUTPUT_LINES)}".strip()
-    passed, report = check_nearby_tests(state.workspace, reported)
+        return False, f"the script {run.status}.\n{state.bounds.output(run.output)}".strip()
+    passed, report = check()
     return passed, f"the script exits 0; {report}"
 
 
