@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from fixloop.config.environment import NO_OVERRIDES, Overrides
 from fixloop.console.progress import say
+from fixloop.console.working import working
 from fixloop.data_gen.project.flaky import flaky_among, with_stable_ids
 from fixloop.data_gen.project.layout import Guess, files_under, guess
 from fixloop.data_gen.project.metadata import licence_of
+from fixloop.data_gen.project.native import with_extensions
 from fixloop.data_gen.project.repair import DESELECT, count_tests, loosened, obstacles, remedies
 from fixloop.errors import BadInput, MachineFault
 from fixloop.runtime.environment import Environment, build
@@ -66,8 +68,14 @@ def settle(
         files = [path for place in overrides.tests for path in _tests_in(tree, name, place)]
     guessed = guess(tree, name, overrides)
     draft = guessed.draft.model_copy(update=launch_fields(overrides))
-    guessed, environment = _buildable(replace(guessed, draft=draft))
-    best = Settled(environment, run_tests(environment, tree, files, first=True))
+    with working(f"{draft.name}: building its environment"):
+        guessed, environment = _buildable(replace(guessed, draft=draft), tree)
+
+    def first_run(environment: Environment) -> SuiteRun:
+        with working(f"{draft.name}: running its tests"):
+            return run_tests(environment, tree, files, first=True)
+
+    best = Settled(environment, first_run(environment))
     tried, locks = set[str](), {environment.lock}
     while len(tried) < MOST_TRIES:
         untried = (found for found in remedies(guessed, tree, best.run) if found[0] not in tried)
@@ -76,7 +84,7 @@ def settle(
         words, proposed = remedy
         tried.add(words)
         try:
-            environment = build(proposed.lock())
+            environment = _build(proposed, tree)
         except BadInput:
             continue
         except MachineFault as fault:  # The package index is unreachable. Go on if some tests pass.
@@ -87,11 +95,16 @@ def settle(
         if environment.lock not in locks:
             locks.add(environment.lock)
             say(f"{environment.lock.name}: trying the tests {words}")
-            run = run_tests(environment, tree, files, first=True)
+            run = first_run(environment)
             if _is_better(Settled(environment, run), best):
                 guessed, best = proposed, Settled(environment, run)
-    if not best.run.complete and best.run.output.startswith(SETUP_FAILED):
+    if not best.run.complete and SETUP_FAILED in best.run.output:
         raise BadInput(f"{name}: {best.run.output}")
+    if departed := guessed.departures(best.environment.lock):
+        say(
+            f"{draft.name}: {guessed.needs.lockfile.path} does not fit the project's requirements "
+            f"or its index, and may be out of date. Used instead: {', '.join(departed)}."
+        )
     return best
 
 
@@ -106,14 +119,18 @@ def measure(
     lock = environment.lock
     deselected = [flag.removeprefix(DESELECT) for flag in lock.pytest_args if DESELECT in flag]
     first = replace(first, failed={**first.failed, **dict.fromkeys(deselected, "deselected")})
-    first = with_stable_ids(environment, tree, first)
-    files = {*map(file_of, first.passed)} if first.complete else set()
-    second = run_tests(environment, tree, files, first.passed, parameters=True, pristine=tree)
+    again = f"{lock.name}: running its {len(first.passed)} passing tests again"
+    with working(again, expected=first.seconds):
+        first = with_stable_ids(environment, tree, first)
+        files = {*map(file_of, first.passed)} if first.complete else set()
+        second = run_tests(environment, tree, files, first.passed, parameters=True, pristine=tree)
     seconds = second.seconds
     if not (second.passed and second.complete):
         run = second if first.passed and first.complete else first
         raise BadInput(f"{lock.name} has no usable tests. {_why_none(tree, run)}")
-    passing = second.passed - flaky_among(environment, tree, sorted(second.passed), 10 + seconds)
+    with working(f"{lock.name}: looking for flaky tests"):
+        flaky = flaky_among(environment, tree, sorted(second.passed), 10 + seconds)
+    passing = second.passed - flaky
     if not passing:
         raise BadInput(f"{lock.name} has no usable tests. Each one that passes is flaky.")
     unreliable = ({*first.failed} | first.passed) - passing
@@ -136,13 +153,17 @@ def _tests_in(tree: Tree, name: str, place: str) -> list[str]:
     raise BadInput(f"--tests {place}: {name} has no test file there.")
 
 
-def _buildable(first: Guess) -> tuple[Guess, Environment]:
+def _build(guessed: Guess, tree: Tree) -> Environment:
+    return build(with_extensions(guessed.lock(), guessed.extensions, tree))
+
+
+def _buildable(first: Guess, tree: Tree) -> tuple[Guess, Environment]:
     try:
-        return first, build(first.lock())
+        return first, _build(first, tree)
     except BadInput as error:
         for words, looser in loosened(first):
             try:
-                environment = build(looser.lock())
+                environment = _build(looser, tree)
             except BadInput:
                 continue
             say(f"{first.draft.name}: its requirements cannot be installed. Going on {words}.")
@@ -176,8 +197,6 @@ def _left_out(first: SuiteRun, passing: frozenset[str]) -> dict[str, int]:
 
 def _why_none(tree: Tree, run: SuiteRun) -> str:
     remedy = "A package is added with --with, and `--help` lists the other environment flags."
-    if any(path.endswith((".c", ".cpp", ".pyx", ".rs")) for path in tree):
-        remedy += " Extensions are not compiled: build them in place, and give that folder."
     if not run.complete:
         ending = "\n".join(run.output.splitlines()[-8:])
         return f"pytest did not finish. --tests picks a part of the suite. {remedy}\n{ending}"

@@ -16,11 +16,11 @@ from fixloop.data_gen.project.manifests import (
     read_toml,
 )
 from fixloop.data_gen.project.requirements import name_of, requirements_in, text_of
-from fixloop.errors import BadInput
 from fixloop.source.tree import Tree
 
 _FOR_TESTS = re.compile(r"(^|[^a-z])(unit|py)?test(s|ing|env)?($|[^a-z])")
 _OTHER_CHECKS = re.compile(r"typ(e|ing)|lint|doc|integration|e2e|min|lowest|oldest|bench|cov")
+_NOT_RUNTIME = re.compile(f"{_OTHER_CHECKS.pattern}|dev|all|gpu|cuda")
 _FILE = re.compile(r"(?:(?:tests?|ci)/)?(?:[\w.-]*requirements[\w.-]*|requirements/[\w.-]+)\.txt")
 # Tests rarely need these. If one does, environment repair adds it.
 _TOOLS = re.compile(
@@ -52,24 +52,48 @@ def find_dependencies(tree: Tree, table: Table, name: str, extras: Sequence[str]
                 yield from expand(groups.get(extra, []), seen | {extra})
 
     def of(chosen: Iterable[str]) -> list[str]:
-        return sorted({line for group in chosen for line in expand(groups[group])})
+        return sorted({line for group in chosen for line in expand(groups.get(group, []))})
 
-    for extra in extras:
-        if canonicalize_name(extra) not in groups:
-            known = ", ".join(sorted(groups)) or "none"
-            raise BadInput(f"{name} has no extra or group {extra!r}. It has: {known}.")
     running = sorted({*expand(lines_of(table.get("dependencies")))})
     testing = of(map(canonicalize_name, extras))
     if not extras:
         named = [g for g in groups if _FOR_TESTS.search(g) and not _OTHER_CHECKS.search(g)]
         # With no list of test requirements, take pytest's plugins from the development list.
         plugins = [line for line in of(g for g in groups if "dev" in g) if "pytest" in line]
-        testing = [line for line in of(named) or plugins if not _TOOLS.fullmatch(name_of(line))]
+        testing = [line for line in of(named) or plugins if not is_tool(name_of(line))]
+        # Its developers install it with these extras, as in `-e .[full]`.
+        own = requirements_in(["-r requirements.txt", *groups.get("dev", [])], tree, name)
+        asked = [Requirement(line) for line in own if name_of(line) == canonicalize_name(name)]
+        wanted = {canonicalize_name(extra) for line in asked for extra in line.extras}
+        testing += [
+            line
+            for line in of(e for e in wanted if not _NOT_RUNTIME.search(e))
+            if not is_tool(name_of(line))
+        ]
         # A package's own requirements.txt is often its developers' frozen environment.
         if not running and ("name" not in table or "requirements" in text_of(tree, "setup.py")):
             listed = expand(["-r requirements.txt"])
-            testing += [line for line in listed if not _TOOLS.fullmatch(name_of(line))]
+            testing += [line for line in listed if not is_tool(name_of(line))]
     return Dependencies(tuple(running), tuple(testing), tuple(of(groups)))
+
+
+def is_tool(name: str) -> bool:
+    return bool(_TOOLS.fullmatch(name))
+
+
+def group_names(tree: Tree, table: Table) -> list[str]:
+    return [*_groups(tree, table, "project")]
+
+
+def requirement_files(tree: Tree) -> list[str]:
+    return [*filter(_FILE.fullmatch, tree)]
+
+
+def declared_lines(tree: Tree, table: Table) -> list[str]:
+    """Every line of every list of requirements, as it is written."""
+    lines = [line for group in _groups(tree, table, "project").values() for line in group]
+    lines += [line for path in requirement_files(tree) for line in text_of(tree, path).splitlines()]
+    return [*map(str, lines_of(table.get("dependencies")) + lines)]
 
 
 def _groups(tree: Tree, table: Table, project: str) -> dict[str, list[object]]:
@@ -108,7 +132,7 @@ def _groups(tree: Tree, table: Table, project: str) -> dict[str, list[object]]:
         # A line such as `py38: mock` is for one environment, and is no requirement.
         lines = [line for line in lines_of(tox.get("deps")) if isinstance(line, str)]
         add("testenv", lines, map(str.strip, names))
-    for path in filter(_FILE.fullmatch, tree):
+    for path in requirement_files(tree):
         add(path.replace("/", "-"), [f"-r {path}"])
     return {name: lines for name, lines in groups.items() if lines}
 

@@ -1,5 +1,6 @@
 """Guesses a project's environment from its files. None of its code runs."""
 
+import posixpath
 import re
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,17 +9,21 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from fixloop.config.environment import NO_OVERRIDES, Overrides
 from fixloop.data_gen.project import metadata, plugins
-from fixloop.data_gen.project.dependencies import find_dependencies
+from fixloop.data_gen.project.django import find_django
 from fixloop.data_gen.project.manifests import Table, project_table
+from fixloop.data_gen.project.native import find_extensions
+from fixloop.data_gen.project.needs import Needs, find_needs
 from fixloop.data_gen.project.requirements import name_of, requirements_in, text_of
+from fixloop.data_gen.project.workspace import OUTSIDE, Package, subtree
 from fixloop.errors import BadInput
 from fixloop.runtime.interpreters import OLDEST, PYTHON, installed, minor
-from fixloop.runtime.packages import pin
+from fixloop.runtime.packages import resolve
 from fixloop.runtime.testrun import is_test_file, is_test_module
 from fixloop.source.tree import Tree
-from fixloop.tasks.task import EnvironmentLock
+from fixloop.tasks.task import EnvironmentLock, Extension, Member
 
 _FOUND_BY_PYTEST = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
+_OF_A_FOLDER = ("addopts", "pythonpath", "testpaths", "norecursedirs")
 _TEST_NAMES = "python_files=test_*.py *_test.py *_tests.py tests.py test.py"
 
 
@@ -34,6 +39,9 @@ class Guess:
     """Packages that the project declares, but not for running or testing it."""
     pythons: tuple[str, ...]
     """Other installed Python versions, to try if the suite does not run on the draft's."""
+    needs: Needs
+    extensions: tuple[Extension, ...]
+    """The builds to try, with their requirements not yet pinned."""
     undeclared: tuple[str, ...] = ()
     """Packages that were guessed from an import. Only their wheels are used."""
 
@@ -41,14 +49,22 @@ class Guess:
         given, draft = self.overrides, self.draft
         replaced = {*map(name_of, given.without + given.requirements)}
         found = draft.requirements + self.testing + self.undeclared
-        wanted = [line for line in given.pins or found if name_of(line) not in replaced]
-        pins = pin(
-            [*wanted, *given.requirements], draft.name, draft.python, given.before, self.undeclared
+        wanted, rules = self.needs.for_python(given.pins or found, draft.python, replaced)
+        wanted += given.requirements
+        pins, hashes = resolve(
+            wanted, draft.name, draft.python, given.before, self.undeclared, rules
         )
         flags = [*draft.pytest_args, *plugins.disabling_flags({*map(name_of, pins)})]
+        arguments = (*flags, *given.pytest_args)
         return draft.model_copy(
-            update={"requirements": pins, "pytest_args": (*flags, *given.pytest_args)}
+            update={"requirements": pins, "hashes": hashes, "pytest_args": arguments}
         )
+
+    def departures(self, lock: EnvironmentLock) -> list[str]:
+        """The pins of `lock` that the project's lockfile should have had, and does not."""
+        given = {*map(name_of, self.overrides.requirements)}
+        pins = [pin for pin in lock.requirements if name_of(pin) not in given]
+        return self.needs.lockfile.departures(pins, self.draft.requirements)
 
 
 def lock_environment(tree: Tree, name: str, overrides: Overrides = NO_OVERRIDES) -> EnvironmentLock:
@@ -70,7 +86,8 @@ def guess(tree: Tree, name: str, overrides: Overrides = NO_OVERRIDES) -> Guess:
 
 def source_files(tree: Tree) -> list[str]:
     """The Python files that a bug may be in."""
-    return [p for p, f in tree.items() if p.endswith(".py") and f.is_text and not is_test_file(p)]
+    paths = (path for path in tree if path.endswith(".py") and not path.startswith(f"{OUTSIDE}/"))
+    return [path for path in paths if tree[path].is_text and not is_test_file(path)]
 
 
 def files_under(tree: Tree, place: str) -> list[str]:
@@ -80,22 +97,61 @@ def files_under(tree: Tree, place: str) -> list[str]:
 def _guess(tree: Tree, name: str, overrides: Overrides) -> Guess:
     table, settings = project_table(tree), plugins.pytest_settings(tree)
     name = re.sub(r"[^A-Za-z0-9._-]+", "-", table.get("name", name)).strip("._-") or "project"
-    needs = find_dependencies(tree, table, name, overrides.extras)
+    needs = find_needs(tree, table, name, overrides)
     version = overrides.project_version or metadata.version_of(tree, table)
-    python, *others = [overrides.python] if overrides.python else _pythons(tree, table, overrides)
-    unwritten = [path for path in metadata.version_files(tree) if path not in tree]
+    allowed = [_allowed(found) for found in (table, *(p.table for p in needs.packages))]
+    python, *others = (
+        [overrides.python] if overrides.python else _pythons(tree, table, allowed, overrides)
+    )
+    # pytest looks above a member's folder for its settings, but the sandbox has nothing there.
+    inherited = {} if settings else plugins.pytest_settings(subtree(tree, OUTSIDE))
+    arguments = [f"--override-ini={k}={v}" for k, v in inherited.items() if k not in _OF_A_FOLDER]
+    settings = settings or inherited
+    paths = [*_import_paths(tree, table, {} if inherited else settings)]
+    generated = _version_files(tree, version)
+    members = []
+    for package in needs.packages:
+        folder, own = package.folder, metadata.version_of(package.tree, package.table)
+        points = metadata.entry_points(package.table)
+        members.append(Member(name=package.name, version=own, entry_points=points))
+        inner = _import_paths(package.tree, package.table, plugins.pytest_settings(package.tree))
+        paths += [posixpath.normpath(f"{folder}/{path}") for path in inner]
+        generated += [
+            (f"{folder}/{path}", text) for path, text in _version_files(package.tree, own)
+        ]
+    declared = needs.dependencies
+    testing = [*declared.testing, *needs.locked_without_manifest(python)]
+    testing += requirements_in(plugins.plugins_for_settings(settings), tree, name)
+    chosen = " ".join([*settings, *settings.values(), *overrides.pytest_args, *overrides.env])
+    if not re.search(r"(?i)django_settings_module|--ds\b", chosen) and (
+        django := find_django(tree, tuple(paths))
+    ):
+        paths.append(django.folder)
+        generated += django.generated
+        if not overrides.pins or "pytest-django" in map(name_of, overrides.pins):
+            arguments.append(f"--ds={django.module}")
+            testing += ["django", "pytest-django"]
     draft = EnvironmentLock(
         python=python,
-        requirements=needs.running,
+        requirements=declared.running,
         name=name,
         version=version,
-        import_paths=overrides.import_paths or _import_paths(tree, table, settings),
-        pytest_args=_arguments(tree, settings),
-        generated=tuple((path, metadata.version_module(version)) for path in unwritten),
+        import_paths=overrides.import_paths or tuple(dict.fromkeys(paths)),
+        pytest_args=(*_arguments(tree, settings), *arguments),
+        generated=tuple(generated),
         entry_points=metadata.entry_points(table),
+        indexes=needs.rules.indexes,
+        members=tuple(members),
     )
-    needed = requirements_in(plugins.plugins_for_settings(settings), tree, name)
-    return Guess(overrides, draft, (*needs.testing, *needed), needs.others, tuple(others))
+    extensions = find_extensions([Package(".", tree, table), *needs.packages])
+    return Guess(
+        overrides, draft, tuple(testing), declared.others, tuple(others), needs, extensions
+    )
+
+
+def _version_files(tree: Tree, version: str) -> list[tuple[str, str]]:
+    unwritten = [path for path in metadata.version_files(tree) if path not in tree]
+    return [(path, metadata.version_module(version)) for path in unwritten]
 
 
 def _import_paths(tree: Tree, table: Table, settings: dict[str, str]) -> tuple[str, ...]:
@@ -120,15 +176,20 @@ def _arguments(tree: Tree, settings: dict[str, str]) -> tuple[str, ...]:
     return tuple(arguments)
 
 
-def _pythons(tree: Tree, table: Table, overrides: Overrides) -> list[str]:
-    """The version to use, and then those to fall back on."""
+def _allowed(table: Table) -> SpecifierSet:
     try:
-        allowed = SpecifierSet(table.get("requires-python", ""))
+        return SpecifierSet(table.get("requires-python", ""))
     except InvalidSpecifier:
-        allowed = SpecifierSet()
+        return SpecifierSet()
+
+
+def _pythons(
+    tree: Tree, table: Table, allowed: list[SpecifierSet], overrides: Overrides
+) -> list[str]:
+    """The version to use, and then those to fall back on."""
 
     def is_allowed(version: str) -> bool:
-        return f"{version}.0" in allowed or f"{version}.99" in allowed
+        return all(f"{version}.0" in each or f"{version}.99" in each for each in allowed)
 
     usable = sorted(filter(is_allowed, installed()), key=minor)
     if not usable:
@@ -141,6 +202,7 @@ def _pythons(tree: Tree, table: Table, overrides: Overrides) -> list[str]:
         day = datetime.fromisoformat(overrides.before)
         wanted = min(wanted, day.year - 2012 + (day.month > 10))
     first = min(usable, key=lambda version: (minor(version) > wanted, abs(minor(version) - wanted)))
-    named = re.findall(r"3\.\d+", text_of(tree, ".python-version"))[:1]
+    pinned = text_of(tree, ".python-version") or text_of(tree, f"{OUTSIDE}/.python-version")
+    named = re.findall(r"3\.\d+", pinned)[:1]
     known = [version for version in usable if minor(version) <= newest_known] or usable[:1]
     return list(dict.fromkeys([*(v for v in named if v in usable), first, known[-1], usable[-1]]))

@@ -65,12 +65,22 @@ def poetry_requirements(table: Mapping[str, Any], optional: bool = False) -> lis
     for name, wanted in table.items():
         # A list gives one version for each Python, and the resolver finds that too.
         options = wanted if isinstance(wanted, dict) else {"version": wanted}
-        if name != "python" and "path" not in options and (optional or not options.get("optional")):
+        if name != "python" and (optional or not options.get("optional")):
             extras = f"[{','.join(options['extras'])}]" if options.get("extras") else ""
             marker = f"; {options['markers']}" if "markers" in options else ""
             limits = "" if "python" in options else _poetry_limits(options.get("version"))
             found.append(f"{name}{extras}{limits}{marker}")
     return found
+
+
+def direct_url(source: Table) -> str | None:
+    """The requirement URL for a source table with a `git` or `url` key, as uv and Poetry write."""
+    folder = f"#subdirectory={source['subdirectory']}" if source.get("subdirectory") else ""
+    if repository := source.get("git"):
+        repository = re.sub(r"^([\w.-]+@[\w.-]+):", r"ssh://\1/", repository.removeprefix("git+"))
+        reference = next(filter(None, map(source.get, ("rev", "tag", "branch"))), None)
+        return f"git+{repository}{f'@{reference}' if reference else ''}{folder}"
+    return f"{source['url']}{folder}" if source.get("url") else None
 
 
 def _poetry_limits(version: object) -> str:

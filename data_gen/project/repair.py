@@ -34,6 +34,7 @@ _OUTDATED = re.compile(
     r"PluginValidationError|PytestRemovedIn|module 'pytest' has no|from '_?pytest|named '_pytest|"
     r"exceptions must be derived from Warning|'yield' keyword is allowed"
 )
+_SAME_NAMES = re.compile(r"unique basename|ImportPathMismatchError|No module named 'tests?\.")
 _WARNING = re.compile(r"\b(Pytest\w*Warning|(?:Pending)?DeprecationWarning|FutureWarning)\b")
 
 Remedy = tuple[str, Guess]
@@ -53,9 +54,13 @@ def remedies(guess: Guess, tree: Tree, run: SuiteRun) -> Iterator[Remedy]:
             yield local
     if not guess.overrides.pins:
         packages = [package for module in wanted if (package := _package(guess, tree, module))]
+        packages += _named_by_failures(guess, tree, run)
         packages = [*dict.fromkeys(packages + plugins_named_by(complaints + run.output))]
         for some in [packages] * (len(packages) > 1) + [[package] for package in packages]:
             yield f"with {', '.join(some)}", _adding(guess, some)
+    if guess.needs.packages and _SAME_NAMES.search(complaints + run.output):
+        flags = (*guess.draft.pytest_args, "--import-mode=importlib")
+        yield "by path, since members' tests share names", _drafting(guess, pytest_args=flags)
     if found := sorted({*_WARNING.findall(complaints)}):
         kinds = ["pytest.PytestWarning" if kind.startswith("Pytest") else kind for kind in found]
         flags = (*guess.draft.pytest_args, *(f"-Wdefault::{kind}" for kind in kinds))
@@ -111,6 +116,13 @@ def _wanted_modules(tree: Tree, run: SuiteRun) -> list[str]:
     if count_tests(tree, {test for _, test in held}) >= SKIPPED_SHARE * total:
         wanted += sorted(module for module, _ in held)
     return list(dict.fromkeys(wanted))
+
+
+def _named_by_failures(guess: Guess, tree: Tree, run: SuiteRun) -> list[str]:
+    """Declared packages that are imported optionally, and that a failure asks for by name."""
+    declared, reasons = {*map(name_of, guess.others)}, canonicalize_name(_complaints(run))
+    packages = filter(None, (_package(guess, tree, module) for module in sorted(run.missing)))
+    return [package for package in packages if package in declared and package in reasons]
 
 
 def count_tests(tree: Tree, tests: Iterable[str]) -> int:

@@ -15,6 +15,8 @@ from fixloop.source.tree import Tree
 from fixloop.storage.textfiles import read_text
 
 _INCLUDE = re.compile(r"(?:-r|--requirement)[ =]*(?:\{tox_?(?:ini_?dir|root)\}/)?(\S+)")
+_EGG = re.compile(r"(?:-e\s*|--editable[ =])?(\w+\+\w+://[^#\s]+)#(\S*?)&?egg=([^&\s]+)&?(\S*)")
+_LOCAL = re.compile(r"(?:-e\s*)?([\w.-]+(?:\[.*\])?)\s*@\s*(?:file:|[./{])[^;]*(;.*)?")
 _ITSELF = re.compile(r"(?:-e\s*)?\.(\[[\w, .-]+\])")
 
 
@@ -31,8 +33,9 @@ def text_of(tree: Tree, path: str) -> str:
 def requirements_in(
     lines: Iterable[object], tree: Tree, project: str, inside: tuple[str, ...] = ()
 ) -> Iterator[str]:
-    """Yields the requirements in `lines`. It follows `-r`, and skips options and local paths.
+    """Yields the requirements in `lines`. It follows `-r`, and skips options and bare paths.
 
+    A named local path becomes its name.
     `inside` lists the files being read, to stop an include cycle.
     """
     for line in map(_bare, lines):
@@ -43,7 +46,7 @@ def requirements_in(
                 yield from requirements_in(further, tree, project, (*inside, path))
         elif itself := _ITSELF.fullmatch(line):
             yield project + itself[1]
-        elif requirement := _parsed(line):
+        elif requirement := _parsed(_standard(line)):
             yield requirement
 
 
@@ -63,6 +66,13 @@ def read_pins(path: Path) -> list[str]:
 
 def _bare(line: object) -> str:
     return re.sub(r"(^|\s)(#|--hash\b).*|\\$", "", str(line)).strip()
+
+
+def _standard(line: str) -> str:
+    if egg := _EGG.fullmatch(line):
+        return f"{egg[3]} @ {egg[1]}#{egg[2]}{egg[4]}".removesuffix("#")
+    local = _LOCAL.fullmatch(line)
+    return local[1] + (local[2] or "") if local else line
 
 
 def _parsed(line: str) -> str | None:

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import VERSION_PATTERN
 
 from fixloop.data_gen.project.ignores import not_ignored
+from fixloop.data_gen.project.siblings import siblings
 from fixloop.errors import BadInput
 from fixloop.source.git import GitError, is_url, name_of, public_url, run_git
 from fixloop.source.pypi import source_release
@@ -48,7 +49,7 @@ def copy_source(source: str, keep: Sequence[str] = ()) -> tuple[str, Redacted]:
             run_git("clone", "--quiet", "--depth", "1", "--", source, str(folder), trusted=True)
         except GitError as error:
             raise BadInput(f"Cannot clone {describe(source)}: {error}") from error
-        return name_of(source), _redacted(folder, keep)
+        return name_of(source), _redacted(folder, keep, is_local=False)
 
 
 def is_published(source: str) -> bool:
@@ -74,9 +75,11 @@ def read_project(folder: Path) -> Tree:
     return copy_project(folder).tree
 
 
-def _redacted(folder: Path, keep: Sequence[str]) -> Redacted:
+def _redacted(folder: Path, keep: Sequence[str], is_local: bool = True) -> Redacted:
     redactor = Redactor(keep)
     files = read_files(folder, redactor)
+    if is_local and (more := siblings(folder, files, lambda other: read_files(other, redactor))):
+        files = dict(sorted({**files, **more}.items()))
     redactor.learn_trees(files)
     tree = redactor.tree(files)
     return Redacted(tree, {path: files[path] for path in tree}, redactor)

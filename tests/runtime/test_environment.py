@@ -4,7 +4,7 @@ import pytest
 
 from fixloop.errors import BadInput, MachineFault
 from fixloop.runtime import environment
-from fixloop.runtime.packages import pin
+from fixloop.runtime.packages import resolve
 from fixloop.runtime.script import reproduces, run_script
 from fixloop.runtime.testrun import run_tests
 from fixloop.runtime.workspace import stable
@@ -24,7 +24,7 @@ def test_the_project_has_metadata_but_is_imported_from_the_workspace_alone():
 
 
 def test_a_project_is_not_installed_even_if_pytest_depends_on_it():
-    pins = pin([], "IniConfig")
+    pins = resolve([], "IniConfig").pins
     assert {*LOCK.requirements} - {*pins} == {p for p in LOCK.requirements if "iniconfig" in p}
     lock = LOCK.model_copy(update={"name": "iniconfig", "requirements": pins})
     files = {

@@ -1,12 +1,14 @@
 """What many tests share: a small task, and a policy that follows a script."""
 
 from fixloop.runtime.interpreters import PYTHON
-from fixloop.runtime.packages import pin
+from fixloop.runtime.packages import resolve
 from fixloop.source.patch import diff
 from fixloop.source.tree import File
 from fixloop.tasks.task import AnswerKey, EnvironmentLock, Task
 
-LOCK = EnvironmentLock(python=PYTHON, requirements=pin([], "calc"), name="calc", version="1.0")
+LOCK = EnvironmentLock(
+    python=PYTHON, requirements=resolve([], "calc").pins, name="calc", version="1.0"
+)
 FIXED = "def add(a, b):\n    return a + b\n\n\ndef double(a):\n    return a * 2\n"
 BUGGY = FIXED.replace("a + b", "a - b")
 VISIBLE = "from calc import double\n\n\ndef test_double():\n    assert double(4) == 8\n"

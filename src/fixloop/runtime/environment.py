@@ -5,24 +5,26 @@ import os
 import shutil
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from fixloop.errors import BadInput
+from fixloop.runtime.extensions import extension_modules
 from fixloop.runtime.interpreters import interpreter
 from fixloop.runtime.launcher import launch
-from fixloop.runtime.packages import install, is_project
-from fixloop.sandbox import SANDBOX, SUPPORT, WORK, Exposure, Job, Limits, Result
+from fixloop.runtime.packages import install, is_project, with_hashes
+from fixloop.sandbox import SANDBOX, SUPPORT, WORK, Exposure, Job, Limits, Owner, Result
 from fixloop.sandbox.slots import discount, slot
 from fixloop.source.tree import File, Tree, read_tree
 from fixloop.storage.cache import section, unwritable
 from fixloop.storage.store import digest
-from fixloop.tasks.task import EnvironmentLock
+from fixloop.tasks.task import EnvironmentLock, Member
 
 _INSIDE = "/env"
+_BUILD_SECONDS = 1800
 _VARIABLES = {
     "PATH": f"{_INSIDE}/bin:{SUPPORT}/bin:/usr/bin:/bin",
     "PYTHONDONTWRITEBYTECODE": "1",
@@ -46,6 +48,10 @@ class Environment:
     """The prefix of the interpreter that the virtual environment was made from."""
     history: Path | None = None
     """A git folder that is mounted read-only as the tree's .git."""
+    compiles: bool = False
+    """Whether a program can read the interpreter's C headers."""
+    owner: Owner | None = field(default=None, compare=False)
+    """Set for an episode, whose jobs must learn nothing from other jobs' files."""
 
     def run(
         self, program: str, tree: Tree, files: Mapping[str, str], seconds: float = 60
@@ -55,7 +61,7 @@ class Environment:
         support = {**_programs(), **metadata_files(self.lock), **texts}
         paths = [os.path.normpath(f"{WORK}/{path}") for path in self.lock.import_paths]
         paths.append(SUPPORT)  # So that a process that a test starts finds the metadata too.
-        tree = {**{path: File(text.encode()) for path, text in self.lock.generated}, **tree}
+        tree = {**built_files(self.lock, tree), **tree}
         if self.history:
             tree = {**tree, ".git": File(b"gitdir: %b\n" % os.fsencode(self.history))}
         job = Job(
@@ -65,6 +71,7 @@ class Environment:
             self._mounts(),
             {**_VARIABLES, "FIXLOOP_PATH": ":".join(paths)},
             Limits(seconds=seconds),
+            owner=self.owner,
         )
         with slot():
             started = time.monotonic()
@@ -82,7 +89,9 @@ class Environment:
 
     def _mounts(self) -> dict[str, Path]:
         # Only bin and lib: a conda prefix also holds other environments and a package cache.
-        folders = [self.base / part for part in ("bin", "lib", "lib64")]
+        folders = [
+            self.base / part for part in ["bin", "lib", "lib64"] + ["include"] * self.compiles
+        ]
         base = {str(path): path for path in folders if path.is_dir() and self.base != Path("/usr")}
         past = {str(self.history): self.history} if self.history else {}
         return {**base, **past, _INSIDE: self.folder}
@@ -97,13 +106,29 @@ def _programs() -> Tree:
     return read_tree(Path(__file__).parent / "guest", skip=lambda path: path == "__init__.py")
 
 
+def built_files(lock: EnvironmentLock, tree: Tree) -> Tree:
+    """What a build would add to the tree: generated files and extension modules."""
+    generated = {path: File(text.encode()) for path, text in lock.generated}
+    return {**generated, **extension_modules(lock, tree, run_build)}
+
+
+def run_build(tools: EnvironmentLock, tree: Tree, request: str) -> Result:
+    builder = replace(build(tools), compiles=True)
+    return builder.run("fixloop_build", tree, {"request.json": request}, _BUILD_SECONDS)
+
+
 def metadata_files(lock: EnvironmentLock) -> Tree:
-    """What an installer would have written: the project's version, entry points and commands."""
-    folder = f"{canonicalize_name(lock.name).replace('-', '_')}-{lock.version}.dist-info"
-    about = f"Metadata-Version: 2.1\nName: {lock.name}\nVersion: {lock.version}\n"
+    """What an installer would have written: each package's version, entry points and commands."""
+    packages: list[EnvironmentLock | Member] = [*lock.members, lock]
+    return {path: file for package in packages for path, file in _metadata(package).items()}
+
+
+def _metadata(package: EnvironmentLock | Member) -> Tree:
+    folder = f"{canonicalize_name(package.name).replace('-', '_')}-{package.version}.dist-info"
+    about = f"Metadata-Version: 2.1\nName: {package.name}\nVersion: {package.version}\n"
     files = {f"{folder}/METADATA": File(about.encode())}
     groups: dict[str, str] = {}
-    for group, name, target in lock.entry_points:
+    for group, name, target in package.entry_points:
         groups[group] = groups.get(group, f"[{group}]\n") + f"{name} = {target}\n"
         if group == "console_scripts" and ":" in target:
             module, function = target.split(":")
@@ -115,10 +140,11 @@ def metadata_files(lock: EnvironmentLock) -> Tree:
 @cache
 def build(lock: EnvironmentLock) -> Environment:
     """Builds the environment in the cache, unless it is there already."""
-    if any(is_project(line, lock.name) for line in lock.requirements):
-        raise BadInput(f"The environment of {lock.name} lists {lock.name}, which would leak fixes.")
+    for name in (lock.name, *(member.name for member in lock.members)):
+        if any(is_project(line, name) for line in lock.requirements):
+            raise BadInput(f"The environment of {lock.name} lists {name}, which would leak fixes.")
     python = interpreter(lock.python)
-    folder = section("environments") / digest(str(python), *lock.requirements)
+    folder = section("environments") / digest(str(python), *lock.requirements, *with_hashes(lock))
     try:
         with folder.with_suffix(".lock").open("w") as guard:
             fcntl.flock(guard, fcntl.LOCK_EX)

@@ -1,20 +1,23 @@
-"""Downloads a source release from PyPI, or from the index that pip or uv is set to."""
+"""Reads PyPI, or the index that pip or uv is set to: a source release, or a package's files."""
 
 import base64
 import hashlib
 import html
 import http.client
-import os
 import re
+import ssl
 import urllib.error
 import urllib.parse
 import urllib.request
+from functools import cache
+from pathlib import Path
 
-from packaging.utils import InvalidSdistFilename, parse_sdist_filename
+from packaging.utils import InvalidSdistFilename, canonicalize_name, parse_sdist_filename
 from packaging.version import Version
 
 from fixloop.console.escaping import URL_LOGIN, without_passwords
 from fixloop.errors import BadInput, MachineFault
+from fixloop.source.indexes import default_index, pip_settings
 from fixloop.storage.cache import section
 from fixloop.storage.store import write_whole
 
@@ -33,10 +36,54 @@ def source_release(name: str, version: str) -> bytes:
     return archive.read_bytes()
 
 
+@cache
+def has_own_files(place: str, name: str, index: str, flat: bool = False) -> bool:
+    """Whether `place` has a file of this package that `index` lacks, going by their hashes.
+
+    `place` is an index, or a `flat` folder or page of files. One that cannot be read may have any.
+    """
+    try:
+        held = _hashes(place, name, flat)
+        return bool(held) and ("" in held or not held <= _hashes(index, name))
+    except (OSError, MachineFault):
+        return True
+
+
+def _hashes(place: str, name: str, flat: bool = False) -> set[str]:
+    """The SHA-256 of each of a package's files, or "" where the index gives none."""
+
+    def is_its(filename: str) -> bool:
+        return not flat or canonicalize_name(re.split(r"-\d", filename)[0]) == name
+
+    page = place if flat else f"{place.rstrip('/')}/{name}/"
+    if "://" not in page.removeprefix("file://"):
+        path = Path(urllib.parse.unquote(page.removeprefix("file://")))
+        if not path.exists():
+            return set()
+        if flat and path.is_dir():
+            return {_sha256(file) for file in path.iterdir() if is_its(file.name)}
+        page = (path if flat else path / "index.html").absolute().as_uri()
+    try:
+        links = [url.partition("#sha256=") for url in _links(page)]
+    except BadInput:
+        return set()
+    return {sha256 for url, _, sha256 in links if is_its(url.rpartition("/")[2])}
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _links(page: str) -> list[str]:
+    text = _download(page).decode(errors="replace")
+    return [html.unescape(link) for link in re.findall(r"""href=["']([^"']+)""", text)]
+
+
 def _release_url(name: str, version: Version) -> str:
     page = f"{_index()[0].rstrip('/')}/{name}/"
-    for link in re.findall(r'href="([^"]+)"', _download(page).decode(errors="replace")):
-        url = urllib.parse.urljoin(page, html.unescape(link))
+    for link in _links(page):
+        url = urllib.parse.urljoin(page, link)
         filename = urllib.parse.unquote(urllib.parse.urlparse(url).path).rpartition("/")[2]
         try:
             if filename.endswith(".tar.gz") and parse_sdist_filename(filename)[1] == version:
@@ -48,8 +95,12 @@ def _release_url(name: str, version: Version) -> str:
 
 def _index() -> tuple[str, str]:
     """The package index's URL without its login, and that login."""
-    given = os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("PIP_INDEX_URL")
-    return _split_login(given or "https://pypi.org/simple")
+    return _split_login(default_index())
+
+
+@cache
+def _trusting(certificates: str | None) -> ssl.SSLContext:
+    return ssl.create_default_context(cafile=certificates)
 
 
 def _split_login(url: str) -> tuple[str, str]:
@@ -70,10 +121,11 @@ def _download(link: str) -> bytes:
             user, _, password = map(urllib.parse.unquote, login.partition(":"))
             basic = base64.b64encode(f"{user}:{password}".encode()).decode()
             request.add_unredirected_header("Authorization", f"Basic {basic}")
-        with urllib.request.urlopen(request, timeout=120) as response:
+        context = _trusting(pip_settings().get("cert"))
+        with urllib.request.urlopen(request, timeout=120, context=context) as response:
             return bytes(response.read())
     except (ValueError, http.client.InvalidURL):
-        raise BadInput("$UV_DEFAULT_INDEX or $PIP_INDEX_URL is not a usable URL.") from None
+        raise BadInput("The index in pip's or uv's settings is not a usable URL.") from None
     except (OSError, http.client.HTTPException) as error:
         if isinstance(error, urllib.error.HTTPError) and error.code == 404:
             raise BadInput(f"{shown} does not exist. Check the project's name.") from error

@@ -2,11 +2,49 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from fixloop.source.tree import Tree
 from fixloop.storage.store import Record
+
+# A lock may come from someone else's rows, and exports write these values into scripts.
+_Word = Annotated[str, Field(pattern=r"^\S+$")]
+_Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+_Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+_Service = tuple[Literal["postgres", "redis"], Annotated[str, Field(pattern=r"^[0-9]+$")]]
+
+
+class Index(Record):
+    """A package index that a project names. Its URL has no login."""
+
+    name: _Word
+    url: _Word
+    role: Literal["first", "default", "explicit", "flat"] = "first"
+    """Searched before the default, or in its place, or only for `packages`; or a list of files."""
+    packages: tuple[str, ...] = ()
+    """The packages that come from this index alone."""
+
+
+class Member(Record):
+    """Another package whose source is in the project's tree, as in a workspace."""
+
+    name: str
+    version: str
+    entry_points: tuple[tuple[str, str, str], ...] = ()
+
+
+class Extension(Record):
+    """How to compile the extension modules of the package in one folder of the tree."""
+
+    folder: str
+    backend: str
+    backend_path: tuple[str, ...] = ()
+    requirements: tuple[str, ...]
+    """The build's own pinned packages."""
+    sources: str = ""
+    """The digest of the native sources that are known to compile."""
 
 
 class EnvironmentLock(Record):
@@ -25,12 +63,17 @@ class EnvironmentLock(Record):
     entry_points: tuple[tuple[str, str, str], ...] = ()
     """The project's entry points, each as group, name and target."""
     # These are left out when empty, so that the digest of a lock without them stays the same.
-    env: tuple[tuple[str, str], ...] = Field(default=(), exclude_if=lambda pairs: not pairs)
+    env: tuple[tuple[_Variable, _Text], ...] = Field(default=(), exclude_if=lambda pairs: not pairs)
     """The name and value of each variable that the project's code runs with."""
     setup: str | None = Field(default=None, exclude_if=lambda command: not command)
     """A shell command that runs before the project's code, in each job."""
-    services: tuple[tuple[str, str], ...] = Field(default=(), exclude_if=lambda pairs: not pairs)
+    services: tuple[_Service, ...] = Field(default=(), exclude_if=lambda pairs: not pairs)
     """The name and major version of each server that starts in each job."""
+    indexes: tuple[Index, ...] = Field(default=(), exclude_if=lambda indexes: not indexes)
+    hashes: tuple[tuple[str, _Word], ...] = Field(default=(), exclude_if=lambda pairs: not pairs)
+    """The name and hash of each file of the packages that did not come from PyPI."""
+    members: tuple[Member, ...] = Field(default=(), exclude_if=lambda members: not members)
+    extensions: tuple[Extension, ...] = Field(default=(), exclude_if=lambda builds: not builds)
 
 
 @dataclass(frozen=True)

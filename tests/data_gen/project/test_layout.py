@@ -117,7 +117,7 @@ def test_an_installed_python_comes_first(monkeypatch, requires, files, overrides
 
 
 def test_each_override_replaces_its_guess(monkeypatch):
-    monkeypatch.setattr(layout, "pin", lambda wanted, *_: tuple(wanted))
+    monkeypatch.setattr(layout, "resolve", lambda wanted, *_: (tuple(wanted), ()))
     files = {"pyproject.toml": EXTRAS + 'test = ["a<2", "b"]\nx = ["c"]', "py/lib.py": ""}
     assert guessed(files, requirements=["A==3"], without=["b"]).lock().requirements == ("A==3",)
     assert guessed(files, extras=["x"]).lock().requirements == ("c",)

@@ -16,7 +16,7 @@ from fixloop.data_gen.project.requirements import read_pins
 from fixloop.data_gen.project.sources import fetch
 from fixloop.data_gen.real.clones import slug_of
 from fixloop.errors import FixloopError
-from fixloop.runtime.packages import pin
+from fixloop.runtime.packages import resolve
 from fixloop.source.git import open_repository
 from fixloop.source.tree import pack
 from support.calc import tree_of
@@ -71,7 +71,7 @@ def test_no_error_shows_a_password(host, monkeypatch, tmp_path, prefix):
         lambda: fetch("pypi:other==1.0"),
         lambda: fetch(f"{url}/other.git"),
         lambda: open_repository(f"{url}/other.git"),
-        lambda: pin(["other"], "app"),
+        lambda: resolve(["other"], "app").pins,
         lambda: read_pins(tmp_path / "pins.txt"),
         lambda: from_flags(Overrides, requirements=[f"lib @ {url}/{WHEEL}"]),
     ):
@@ -83,9 +83,9 @@ def test_no_error_shows_a_password(host, monkeypatch, tmp_path, prefix):
 def test_a_lock_names_the_variable_and_never_the_password(host, monkeypatch):
     monkeypatch.setenv("LIB_PASSWORD", PASSWORD)
     line = f"lib @ http://me:${{LIB_PASSWORD}}@{host}/{WHEEL}"
-    assert line in pin([line], "app")
+    assert line in resolve([line], "app").pins
     with pytest.raises(FixloopError, match=r"~/\.netrc"):
-        pin([f"lib @ http://me:{PASSWORD}@{host}/{WHEEL}"], "app")
+        resolve([f"lib @ http://me:{PASSWORD}@{host}/{WHEEL}"], "app")
 
 
 def test_a_cached_clone_keeps_no_password(host, tmp_path):

@@ -10,7 +10,7 @@ from fixloop.errors import BadInput
 from fixloop.eval.grade import grade
 from fixloop.judge.grading import judge
 from fixloop.runtime.interpreters import PYTHON
-from fixloop.runtime.packages import pin
+from fixloop.runtime.packages import resolve
 from fixloop.source.patch import diff
 from support.calc import BUGGY, FIXED, HIDDEN, KEY, TREE, tree_of
 from support.repositories import AT_HAND, commit, git
@@ -168,7 +168,7 @@ def test_a_smith_row_is_read_from_a_mirror_without_its_commit(tmp_path, has_bran
 
 
 def test_a_package_with_no_release_of_that_day_gets_a_later_one():
-    pins = dict(line.split("==") for line in pin(["pytz"], "calc", before="2017-01-01"))
+    pins = dict(line.split("==") for line in resolve(["pytz"], "calc", before="2017-01-01").pins)
     assert (pins["pytz"], pins["pytest"] >= "4.4") == ("2016.10", True)
 
 
