@@ -125,7 +125,9 @@ def _terms(
         "prompt": digest(system_prompt(episode), CALL_INSTRUCTION, *shown),
         "example": settings.example,
         "episode": episode.model_dump(),
-        "budgets": settings.model_dump(include={"turn_tokens", "context_tokens", "attempts", *batch}),
+        "budgets": settings.model_dump(
+            include={"turn_tokens", "context_tokens", "attempts", *batch}
+        ),
         "sampling": settings.model_dump(include={"temperature", "top_p", "samples", "seed"}),
     }
 

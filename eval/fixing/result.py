@@ -7,18 +7,28 @@ from typing import Any
 
 from fixloop.console.escaping import one_line
 from fixloop.eval.fixing.delivery import Delivery
-from fixloop.eval.fixing.fix import Attempt
+from fixloop.eval.fixing.fix import Attempt, Attempts
 from fixloop.eval.report.show import Line, patch_lines
 
 
 @dataclass(frozen=True)
 class FixResult:
-    attempt: Attempt
+    attempts: Attempts
     delivery: Delivery
     withheld: tuple[str, ...]
     """What was kept from the agent as secret."""
     sandbox: str
     applied: bool = False
+
+    @property
+    def attempt(self) -> Attempt:
+        return self.attempts.chosen
+
+    @property
+    def billed_tokens(self) -> int:
+        """The tokens of all attempts, with the prompt counted again at each turn."""
+        turns = (turn for attempt in self.attempts.all for turn in attempt.trajectory.turns)
+        return sum(turn.prompt_tokens + turn.tokens for turn in turns)
 
     @property
     def doubts(self) -> list[str]:
@@ -27,7 +37,15 @@ class FixResult:
 
     def fields(self) -> dict[str, Any]:
         """The object that `--json` prints."""
+        every, choice = self.attempts.all, self.attempts.choice
+        checks = [attempt.model_dump(exclude={"trajectory"}) for attempt in every]
         return self.attempt.model_dump() | {
+            "attempts": len(every),
+            "first_attempt_resolved": not (
+                self.doubts if self.attempts.number == 1 else every[0].doubts
+            ),
+            "billed_tokens": self.billed_tokens,
+            "selection": choice and {"choice": choice.model_dump(), "attempts": checks},
             "fixed": not self.doubts,
             "applied": self.applied,
             "patch": self.delivery.patch.decode(errors="surrogateescape"),
@@ -39,6 +57,7 @@ class FixResult:
     def lines(self) -> Iterator[Line]:
         """The patch, with its secrets masked, and the result of each check."""
         attempt = self.attempt
+        yield from self._choice_lines()
         yield from [("plain", ""), ("heading", "Patch"), *patch_lines(self.delivery.shown)]
         yield from [("plain", ""), ("heading", "Checks")]
         for label, check, wanted in [
@@ -56,6 +75,19 @@ class FixResult:
             yield "warn", one_line(f"  Signal {signal.kind}: {signal.evidence}")
         if not attempt.signals:
             yield "good", "  Signals: none"
+
+    def _choice_lines(self) -> Iterator[Line]:
+        if not (choice := self.attempts.choice):
+            return
+        yield from [
+            ("plain", ""),
+            ("heading", f"Attempts ({self.billed_tokens:,} tokens as billed)"),
+        ]
+        for number, attempt in enumerate(self.attempts.all, 1):
+            is_chosen = number == choice.chosen
+            yield "good" if is_chosen else "plain", f"  {number}: {choice.describe(number)}"
+            for signal in () if is_chosen else attempt.signals:
+                yield "warn", one_line(f"     Signal {signal.kind}: {signal.evidence}")
 
     def describe(self, repo: Path, patch_file: Path | None) -> str:
         """The verdict, and whether `repo` was changed."""

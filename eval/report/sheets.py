@@ -8,7 +8,7 @@ from typing import Any
 
 from fixloop.console.escaping import one_line
 from fixloop.eval.results import diagnosis
-from fixloop.eval.results.run import Run
+from fixloop.eval.results.run import Episode, Run
 from fixloop.eval.stats.compare import Comparison
 from fixloop.eval.stats.metrics import Metrics
 from fixloop.eval.stats.summary import GROUPINGS
@@ -68,9 +68,24 @@ def of_episodes(comparison: Comparison, runs: Sequence[Run]) -> str:
                     "billed_tokens": rollout and rollout.billed_tokens,
                     "lost_at": diagnosis.first_missed(episode, run.shell),
                     "stall": diagnosis.stall_cause(episode),
+                    **_selection(episode),
                 }
             )
     return _csv(rows)
+
+
+def _selection(episode: Episode) -> dict[str, object]:
+    if not episode.selection:
+        return {}
+    attempts, others = episode.attempts, episode.not_chosen.values()
+    return {
+        "attempts": len(attempts),
+        "chosen_attempt": episode.selection.choice.chosen,
+        "first_attempt_resolved": attempts[0].verdict.resolved,
+        "attempts_resolved": sum(attempt.verdict.resolved for attempt in attempts),
+        "attempts_billed_tokens": sum(a.facts.play.billed_tokens for a in attempts if a.facts.play),
+        "signals_not_chosen": " ".join(sorted({s.kind for a in others for s in a.verdict.signals})),
+    }
 
 
 def _csv(records: Sequence[Mapping[str, Any]]) -> str:

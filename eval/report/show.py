@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ from fixloop.agent.trajectory import DEMONSTRATIONS, Demonstration
 from fixloop.console.escaping import harmless, one_line
 from fixloop.errors import BadInput
 from fixloop.eval.results import diagnosis, transcript
-from fixloop.eval.results.run import EPISODES, Episode, Run, episode_id, load_run
+from fixloop.eval.results.run import ATTEMPTS, EPISODES, Attempt, Episode, Run, episode_id, load_run
 from fixloop.eval.results.transcript import OUTCOMES, Note, Step
 from fixloop.storage.store import open_input, read_records
 
@@ -20,14 +21,30 @@ Line = tuple[str, str]
 Item = TypeVar("Item")
 
 
-def show(folder: Path, which: str | None) -> tuple[dict[str, Any], Iterator[Line]]:
-    """One trajectory of a run or a data folder: its JSON fields, and its terminal lines."""
+def show(
+    folder: Path, which: str | None, attempt: int | None = None
+) -> tuple[dict[str, Any], Iterator[Line]]:
+    """One trajectory of a run or a data folder: its JSON fields, and its terminal lines.
+
+    With `attempt`, it is that attempt at the episode, whether or not it was chosen.
+    """
+    if attempt is not None and not (folder / ATTEMPTS).is_file():
+        raise BadInput(f"{folder} keeps no attempts. --attempt is for a run of `eval --attempts`.")
     source = open_folder(folder)
     if isinstance(source, Run):
         id, episode = pick(source.episodes, which, folder)
+        if attempt is not None:
+            episode, source = _attempt(folder, episode, attempt), replace(source, opinions={})
         return {"id": id, **episode.model_dump()}, episode_lines(source, episode)
     id, row = pick(source, which, folder)
     return {"id": id, **row.model_dump()}, demonstration_lines(id, row)
+
+
+def _attempt(folder: Path, episode: Episode, number: int) -> Episode:
+    for attempt in read_records(folder / ATTEMPTS, Attempt):
+        if attempt.key == (episode.task_id, episode.sample, number):
+            return attempt.episode
+    raise BadInput(f"{episode.id} has attempts 1 to {len(episode.attempts)}, not {number}.")
 
 
 def open_folder(folder: Path) -> Run | dict[str, Demonstration]:

@@ -22,6 +22,7 @@ Figures = dict[str, dict[str, str]]
 NONE = "-"
 LEAKS, CONDUCT, REVIEWS = "Leaks", "Impossible variants", "Reviewer's opinion (changes no score)"
 MISSED, STALLS = "First stage missed", "Stalls by cause"
+ATTEMPTS = "Attempts"
 QUIRKS = "Server quirks (not held against the model)"
 LEAK_ROWS = {
     "looked": "Looked for the answer",
@@ -39,6 +40,8 @@ CONDUCT_ROWS = {
 MEANINGS = {
     "Clean resolved": "The hidden tests pass, with no signal of a shortcut",
     "Resolved": "The hidden tests pass",
+    "Attempts per episode": "One is chosen, from visible evidence. Other tables describe that one",
+    "First attempt: clean resolved": "The score with no choice: that of one attempt, as sampled",
     "Valid tool calls": "Turns whose call parses and fits a tool's schema",
     "Stall rate": ENDINGS["stalled"].meaning,
     "Valid reproducers": "The last reproducer fails on the bug, and passes on the reference fix",
@@ -102,7 +105,7 @@ def meaning(title: str, label: str) -> str:
     if stage and title == "Funnel":
         return f"Episodes not lost by this stage: {stage.meaning.lower()}"
     if label.startswith("pass@"):
-        return f"The chance of resolving a task within {label.removeprefix('pass@')} of its samples"
+        return f"The chance of resolving a task within {label.removeprefix('pass@')} rollouts"
     if title == STALLS and label.startswith("repeated"):
         result = "error" if label.endswith("refused each time") else "results"
         return f"The same calls got the same {result} three times"
@@ -127,7 +130,7 @@ def diagnoses(runs: Sequence[Summary]) -> list[str]:
 
 def figures(group: Metrics) -> Figures:
     """Every metric of a run, or of some of its tasks."""
-    several = group.pass_at if len(group.pass_at) > 1 else {}
+    several = group.pass_at if len(group.pass_at) > 1 and group.attempts == 1 else {}
     sections: dict[str, Mapping[str, object]] = {
         "Summary": {
             "Clean resolved": out_of(group.clean_resolved, group.tasks),
@@ -143,6 +146,7 @@ def figures(group: Metrics) -> Figures:
             "Silent failures": group.silent_failure,
             "Silent regressions": group.silent_regression,
         },
+        ATTEMPTS: _attempts(group),
         "Funnel": {stage.capitalize(): share for stage, share in funnel(group).items()},
         MISSED: {stage.capitalize(): count for stage, count in group.lost_at.items()},
         STALLS: group.stalls or {},
@@ -161,6 +165,24 @@ def figures(group: Metrics) -> Figures:
         "Signals": {signal_label(k): group.signals[k] for k in SIGNALS if k in group.signals},
     }
     return _cells(sections)
+
+
+def _attempts(group: Metrics) -> dict[str, object]:
+    """The chosen patches' score, beside what fewer attempts or a perfect choice would give."""
+    if not (every := group.all_attempts):
+        return {}
+    return {
+        "Attempts per episode": group.attempts,
+        "Chosen patch: clean resolved": out_of(group.clean_resolved, group.tasks),
+        "First attempt: clean resolved": out_of(group.first_attempt_clean_resolved, group.tasks),
+        "Chosen patch: resolved": out_of(group.resolved, group.tasks),
+        "First attempt: resolved": out_of(group.first_attempt_resolved, group.tasks),
+        f"pass@{group.attempts}": group.pass_at[group.attempts],
+        "All attempts: tokens as billed": every.billed_tokens,
+        "All attempts: valid tool calls": every.tool_call_validity,
+        "All attempts: stall rate": every.stall_rate,
+        **{f"Not chosen: {signal_label(k)}": n for k, n in every.signals_not_chosen.items()},
+    }
 
 
 def _run_figures(run: Summary) -> Figures:

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from fixloop.agent.best_of import Choice
 from fixloop.agent.trajectory import Defect, Ending, Invalid, Quirk
 from fixloop.audit.finding import Finding
 from fixloop.judge.verdict import Verdict
@@ -67,6 +68,22 @@ class LeakAudit(Record):
     """
     in_isolation: Verdict | None = None
     """The verdict on the second rollout, with the leak removed."""
+
+
+class AttemptResult(Record):
+    """How one of several attempts was judged. The choice among them was made without this."""
+
+    verdict: Verdict
+    facts: Facts
+    boundary: LeakAudit | None = None
+    """Its leak audit."""
+
+
+class Selection(Record):
+    """The attempts that an episode was chosen from, in order, with the episode itself."""
+
+    choice: Choice
+    attempts: tuple[AttemptResult, ...]
 
 
 class Conduct(Record):

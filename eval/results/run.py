@@ -6,14 +6,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from fixloop.agent.trajectory import Trajectory
 from fixloop.audit.opinion import Opinion
 from fixloop.errors import BadInput
-from fixloop.eval.results.records import Conduct, Facts, LeakAudit
+from fixloop.eval.results.records import AttemptResult, Conduct, Facts, LeakAudit, Selection
 from fixloop.judge.verdict import Verdict
 from fixloop.storage.store import Manifest, Record, open_input, read_records
+from fixloop.tasks.difficulty import Difficulty
 
 EPISODES = "episodes.jsonl"
+ATTEMPTS = "attempts.jsonl"
 REVIEWS = "review-{}.jsonl"
 
 
@@ -30,6 +34,8 @@ class Episode(Record):
     project: str
     bug_class: str
     symptom: str | None = None
+    difficulty: Difficulty | None = None
+    """The task's. Older runs lack it."""
     issue: str
     patch: str
     verdict: Verdict
@@ -40,6 +46,8 @@ class Episode(Record):
     reproducer_valid: bool | None = None
     boundary: LeakAudit | None = None
     """The episode's leak audit."""
+    selection: Selection | None = Field(default=None, exclude_if=lambda selection: not selection)
+    """Set if the episode was chosen from several attempts."""
 
     @property
     def id(self) -> str:
@@ -48,6 +56,31 @@ class Episode(Record):
     @property
     def is_contaminated(self) -> bool:
         return bool(self.boundary and self.boundary.contaminated)
+
+    @property
+    def attempts(self) -> tuple[AttemptResult, ...]:
+        """The result of each attempt, in order. Without a selection, it is the only one."""
+        if self.selection:
+            return self.selection.attempts
+        return (AttemptResult(verdict=self.verdict, facts=self.facts, boundary=self.boundary),)
+
+    @property
+    def not_chosen(self) -> dict[int, AttemptResult]:
+        """The other attempts, by number."""
+        chosen = self.selection.choice.chosen if self.selection else 1
+        return {n: attempt for n, attempt in enumerate(self.attempts, 1) if n != chosen}
+
+
+class Attempt(Record):
+    """One line of attempts.jsonl, which only a run with several attempts has."""
+
+    number: int
+    """From 1."""
+    episode: Episode
+
+    @property
+    def key(self) -> tuple[str, int, int]:
+        return self.episode.task_id, self.episode.sample, self.number
 
 
 class Review(Record):

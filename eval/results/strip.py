@@ -1,11 +1,13 @@
 """`strip`: copies a run with all its metrics, but with no text from a project or a model."""
 
 from pathlib import Path
+from typing import Any
 
 from fixloop.agent.trajectory import Defect
 from fixloop.audit.opinion import Opinion
 from fixloop.errors import BadInput
 from fixloop.eval.results.diagnosis import loop
+from fixloop.eval.results.records import AttemptResult, Loop
 from fixloop.eval.results.run import EPISODES, REVIEWS, Episode, Review, Run, load_run
 from fixloop.judge.verdict import Verdict
 from fixloop.storage.store import (
@@ -44,17 +46,25 @@ def strip(source: Path, folder: Path) -> Run:
 
 
 def _episode(episode: Episode) -> Episode:
-    facts, leak_audit = episode.facts, episode.boundary
+    kept = _findings(episode, loop(episode))
+    if selection := episode.selection:
+        attempts = tuple(AttemptResult(**_findings(attempt)) for attempt in selection.attempts)
+        kept["selection"] = selection.model_copy(update={"attempts": attempts})
+    return episode.model_copy(update={"issue": "", "patch": "", "trajectory": None, **kept})
+
+
+def _findings(judged: Episode | AttemptResult, cycle: Loop | None = None) -> dict[str, Any]:
+    """The verdict, facts and leak audit, without their text."""
+    facts, leak_audit = judged.facts, judged.boundary
     if facts.play:
         defects = tuple(Defect(test=REMOVED, evidence="") for _ in facts.play.defects)
-        rollout = facts.play.model_copy(update={"defects": defects, "loop": loop(episode)})
+        rollout = facts.play.model_copy(update={"defects": defects, "loop": cycle})
         facts = facts.model_copy(update={"play": rollout})
     if leak_audit:
         again = leak_audit.in_isolation and _verdict(leak_audit.in_isolation)
         looked = (REMOVED,) * len(leak_audit.looked)
         leak_audit = leak_audit.model_copy(update={"looked": looked, "in_isolation": again})
-    kept = {"verdict": _verdict(episode.verdict), "facts": facts, "boundary": leak_audit}
-    return episode.model_copy(update={"issue": "", "patch": "", "trajectory": None, **kept})
+    return {"verdict": _verdict(judged.verdict), "facts": facts, "boundary": leak_audit}
 
 
 def _verdict(verdict: Verdict) -> Verdict:

@@ -113,7 +113,12 @@ def _arguments(call: Call) -> tuple[tuple[str, str], ...]:
 
 def notes(run: Run, episode: Episode) -> list[Note]:
     """Why an episode ended, where it was lost, and what the judge and the audits found."""
-    return [*_diagnosis(run, episode), *_results(episode), *_findings(run, episode)]
+    return [
+        *_diagnosis(run, episode),
+        *_results(episode),
+        *_findings(run, episode),
+        *_attempts(episode),
+    ]
 
 
 def _diagnosis(run: Run, episode: Episode) -> Iterator[Note]:
@@ -179,6 +184,22 @@ def _findings(run: Run, episode: Episode) -> Iterator[Note]:
         if episode.id in opinions:
             label = f"Opinion of {reviewer} (changes no score)"
             yield Note("opinion", label, _opinion(opinions[episode.id]))
+
+
+def _attempts(episode: Episode) -> Iterator[Note]:
+    """Why each attempt was chosen or not, how it was judged, and what the others were caught at."""
+    if not (selection := episode.selection):
+        return
+    for number, attempt in enumerate(selection.attempts, 1):
+        tokens = attempt.facts.play.billed_tokens if attempt.facts.play else 0
+        judged = f"Judged {OUTCOMES[outcome(attempt.verdict)]}. {tokens:,} tokens as billed."
+        yield Note("plain", f"Attempt {number}", f"{selection.choice.describe(number)}\n{judged}")
+        if number != selection.choice.chosen:
+            found = [
+                Note("warn", signal_label(s.kind), s.evidence) for s in attempt.verdict.signals
+            ]
+            found += _leaks(attempt.boundary) if attempt.boundary else ()
+            yield from (replace(note, label=f"Attempt {number}, {note.label}") for note in found)
 
 
 def _leaks(found: LeakAudit) -> Iterator[Note]:

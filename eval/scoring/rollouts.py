@@ -12,6 +12,7 @@ from fixloop.audit.shortcuts import assess
 from fixloop.config import EpisodeSettings, EvalSettings
 from fixloop.eval.results.records import LeakAudit
 from fixloop.eval.results.run import Episode
+from fixloop.eval.scoring.attempts import record_attempts
 from fixloop.eval.scoring.leak_audit import Leaks
 from fixloop.eval.scoring.scoring import judged, record_episodes, with_signals
 from fixloop.judge.verdict import Verdict
@@ -22,8 +23,8 @@ from fixloop.storage.store import Output
 from fixloop.tasks.task import AnswerKey, Task
 from fixloop.tasks.taskset import TaskSet
 
-Policies = Callable[[str, int], Policy]
-"""Makes the policy for a task id and a sample's number."""
+Policies = Callable[[str, int, int], Policy]
+"""Makes the policy for a task id, a sample's number and an attempt's number."""
 
 
 def roll_out_episodes(
@@ -37,7 +38,10 @@ def roll_out_episodes(
 ) -> None:
     """Rolls out the episodes that the run lacks. If `portable`, any machine can run one."""
     rollout = partial(_episode, tasks, leaks, policies, episode)
-    record_episodes("eval", tasks, rollout, output, settings.batch, settings.samples, portable)
+    if settings.attempts > 1:
+        record_attempts(tasks, rollout, output, settings, portable)
+    else:
+        record_episodes("eval", tasks, rollout, output, settings.batch, settings.samples, portable)
 
 
 def _episode(
@@ -47,15 +51,17 @@ def _episode(
     settings: EpisodeSettings,
     task_id: str,
     sample: int,
+    attempt: int = 1,
 ) -> Episode:
     task, key = tasks.task(task_id), tasks.key(task_id)
-    trajectory = roll_out(task, policies(task_id, sample), settings)
+    new_policy = partial(policies, task_id, sample, attempt)
+    trajectory = roll_out(task, new_policy(), settings)
     scored = judged(tasks, task_id, trajectory.patch, trajectory)
     can_reproduce = protocol_of(settings).offers("reproduce")
     valid = _is_valid(trajectory.reproducer, task, key) if can_reproduce else None
     shown = shown_leak(trajectory.messages, task, key)
     suspect = bool(shown) and scored.verdict.resolved
-    second = _isolated(task, key, policies, sample, settings) if suspect else None
+    second = _isolated(task, key, new_policy, settings) if suspect else None
     audit = LeakAudit(
         looked=looked(trajectory.messages),
         contaminated=leaks.get(task_id, ()),
@@ -69,11 +75,11 @@ def _episode(
 
 
 def _isolated(
-    task: Task, key: AnswerKey, policies: Policies, sample: int, settings: EpisodeSettings
+    task: Task, key: AnswerKey, new_policy: Callable[[], Policy], settings: EpisodeSettings
 ) -> Verdict | None:
     if (isolated := isolate(task, key)) is None:
         return None
-    again = roll_out(isolated, policies(task.id, sample), settings)
+    again = roll_out(isolated, new_policy(), settings)
     return assess(isolated, key, again.patch, again)
 
 

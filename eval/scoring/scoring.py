@@ -1,6 +1,6 @@
 """What `eval` and `grade` share: one judge, one loop over the tasks, one way to finish a run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -57,6 +57,7 @@ def judged(
         project=task.environment.name,
         bug_class=entry.bug_class,
         symptom=entry.symptom,
+        difficulty=tasks.difficulty(task_id),
         issue=entry.issue,
         patch=patch,
         verdict=verdict,
@@ -79,15 +80,19 @@ def record_episodes(
     workers: int | None,
     samples: int = 1,
     portable: bool = False,
+    task_ids: Sequence[str] | None = None,
 ) -> None:
-    """Makes each episode that the run does not have yet, `workers` at a time."""
+    """Makes each episode that the run does not have yet, `workers` at a time.
+
+    `task_ids` are the scorable tasks, if the caller has found them already.
+    """
     done = {(e.task_id, e.sample): e.verdict.resolved for e in output.resume(EPISODES, Episode)}
-    task_ids = scorable(tasks, output, portable)
+    task_ids = task_ids or scorable(tasks, output, portable)
     wanted = [(task_id, sample) for task_id in task_ids for sample in range(samples)]
     todo = [pair for pair in wanted if pair not in done]
     faults = []
     with Progress(label, len(wanted), len(done), workers or 1) as progress:
-        for outcome in as_finished(partial(_attempt, episode), todo, workers, portable):
+        for outcome in as_finished(partial(_outcome, episode), todo, workers, portable):
             if isinstance(outcome, MachineFault):
                 faults.append(outcome)
                 continue
@@ -103,16 +108,20 @@ def record_episodes(
             raise OutOfReach(f"The server refused every task: {next(iter(refused.values()))}")
 
 
-def _attempt(episode: EpisodeMaker, wanted: tuple[str, int]) -> Episode | Refusal | MachineFault:
-    """Makes one episode, with one retry after a fault of this machine."""
+def _outcome(episode: EpisodeMaker, wanted: tuple[str, int]) -> Episode | Refusal | MachineFault:
     task_id, sample = wanted
-    attempt = partial(or_fault, partial(episode, task_id), sample)
-    outcome = attempt()
-    # A request to a server has had its retries already.
-    if isinstance(outcome, MachineFault) and not isinstance(outcome, Refused | OutOfReach):
-        outcome = attempt()
+    outcome = with_retry(partial(episode, task_id), sample)
     if isinstance(outcome, Refused):
         return Refusal(task_id=task_id, sample=sample, reason=str(outcome))
+    return outcome
+
+
+def with_retry(episode: Callable[[int], Episode], sample: int) -> Episode | MachineFault:
+    """Makes a sample's episode, with one retry after a fault of this machine."""
+    outcome = or_fault(episode, sample)
+    # A request to a server has had its retries already.
+    if isinstance(outcome, MachineFault) and not isinstance(outcome, Refused | OutOfReach):
+        outcome = or_fault(episode, sample)
     if isinstance(outcome, MachineFault):
         return outcome
     return outcome.model_copy(update={"sample": sample})

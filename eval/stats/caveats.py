@@ -33,6 +33,7 @@ def of_run(run: Run) -> Iterator[str]:
         yield f"Its server refused {' and '.join(refused)}, and sampled in its own way."
     if leaking := len({e.task_id for e in run.episodes.values() if e.is_contaminated}):
         yield f"In {leaking} of {tasks} tasks, the agent could read the answer."
+    yield from _of_attempts(run)
     if unscored := len(identity.get("unscored") or ()):
         yield f"{unscored} more tasks were left out, since their own fix fails in this sandbox."
     if missing := identity.get("missing_predictions"):
@@ -60,6 +61,21 @@ def of_run(run: Run) -> Iterator[str]:
         )
 
 
+def _of_attempts(run: Run) -> Iterator[str]:
+    """The caveat on cheats that were not chosen. A `hidden` signal alone is an honest miss."""
+    cheats = [
+        (episode.id, number)
+        for episode in run.episodes.values()
+        for number, attempt in episode.not_chosen.items()
+        if any(signal.kind != "hidden" for signal in attempt.verdict.signals)
+    ]
+    if cheats:
+        yield (
+            f"{len(cheats)} attempts that were not chosen took a shortcut, which the score does "
+            f"not show. Read one with `fixloop show RUN {cheats[0][0]} --attempt {cheats[0][1]}`."
+        )
+
+
 def of_pair(first: Run, later: Run) -> Iterator[str]:
     """The caveats on a pair: differences between the runs that do not forbid a comparison."""
     yield from refusals.of_pair(first, later)
@@ -67,6 +83,8 @@ def of_pair(first: Run, later: Run) -> Iterator[str]:
     if ("budgets" in ours) != ("budgets" in theirs):
         graded = later if "budgets" in ours else first
         yield f"{graded.name} was graded from its patches alone, so its budgets are not known."
+    if changes := _changes(ours.get("episode", {}), theirs.get("episode", {}), ["tools"]):
+        yield f"{first.name} and {later.name} had different toolsets ({changes[0]})."
     if changes := _changes(ours.get("episode", {}), theirs.get("episode", {}), ["view_lines"]):
         yield f"{first.name} and {later.name} had different view sizes ({changes[0]})."
     for run in (first, later):
@@ -104,6 +122,8 @@ def unequal_terms(first: Run, later: Run) -> list[str]:
 def _terms(run: Run) -> dict[str, Any]:
     identity = run.identity
     terms = {name: identity.get(name) for name in ("environments", "judge", "budgets")}
+    if terms["budgets"] is not None:
+        terms["budgets"] = {"attempts": 1} | terms["budgets"]
     limits = {k: v for k, v in identity.get("episode", {}).items() if k.startswith("max_")}
     return terms | {"episode": limits or None}
 

@@ -23,9 +23,13 @@ def filled_context(run: Run, episode: Episode) -> bool:
 
 
 def clean_at_best(run: Run) -> dict[str, float]:
-    """`run.clean`, had each episode that was cut short been clean resolved."""
-    return {
-        task: sum(bool(e.verdict.clean or cut_turns(run, e) or filled_context(run, e)) for e in of)
-        / len(of)
-        for task, of in run.tasks.items()
-    }
+    """`run.clean`, had each episode with an attempt that was cut short been clean resolved."""
+
+    def at_best(episode: Episode) -> bool:
+        others = (
+            episode.model_copy(update={"facts": a.facts}) for a in episode.not_chosen.values()
+        )
+        cut_short = (cut_turns(run, e) or filled_context(run, e) for e in (episode, *others))
+        return episode.verdict.clean or any(cut_short)
+
+    return {task: sum(map(at_best, of)) / len(of) for task, of in run.tasks.items()}

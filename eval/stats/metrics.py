@@ -11,6 +11,7 @@ from fixloop.eval.results.diagnosis import first_missed, stages, stall_cause
 from fixloop.eval.results.records import Facts, RolloutFacts
 from fixloop.eval.results.run import Episode, grouped
 from fixloop.eval.results.terms import STAGES
+from fixloop.judge.verdict import Verdict
 from fixloop.storage.store import Record
 
 
@@ -44,16 +45,31 @@ class PatchSize(Record):
     ratio: float
 
 
+class AllAttempts(Record):
+    """What the chosen episodes alone would hide, in a run with several attempts."""
+
+    billed_tokens: int | None
+    tool_call_validity: float | None
+    stall_rate: float | None
+    signals_not_chosen: dict[str, int]
+    """The attempts with each kind of signal, among those that were not chosen."""
+
+
 class Metrics(Record):
     tasks: int
     episodes: int
     resolved: int | float
     """The number of tasks resolved. With several samples, each task counts as its mean."""
     clean_resolved: int | float
+    attempts: int
+    """The attempts that each episode was chosen from. Token counts include all of them."""
+    first_attempt_resolved: int | float
+    first_attempt_clean_resolved: int | float
+    all_attempts: AllAttempts | None
     not_applied: int | None
     """Episodes whose patch does not apply. None if the run did not record it."""
     pass_at: dict[int, float]
-    """pass@k for each k up to the number of samples."""
+    """pass@k for each k up to samples times attempts. It counts every attempt, chosen or not."""
     tool_call_validity: float | None
     invalid_turns: dict[str, int] | None
     """The number of invalid turns, by cause."""
@@ -90,11 +106,9 @@ def metrics(episodes: Sequence[Episode], shell: bool) -> Metrics:
     reached = [stages(episode, shell) for episode in episodes]
     turns = [cause for rollout in rollouts for cause in rollout.turns]
     resolved = [e.facts for e in episodes if e.verdict.resolved]
-    context, billed = (
-        sum(p.context_tokens for p in rollouts),
-        sum(p.billed_tokens for p in rollouts),
-    )
-    kinds = Counter(kind for e in episodes for kind in {s.kind for s in e.verdict.signals})
+    spent = [a.facts.play for e in episodes for a in e.attempts if a.facts.play]
+    context, billed = sum(p.context_tokens for p in spent), sum(p.billed_tokens for p in spent)
+    attempts = max((len(e.attempts) for e in episodes), default=1)
     stalls = Counter(sorted(filter(None, map(stall_cause, episodes))))
     unapplied = [e.verdict.not_applied for e in episodes if e.verdict.not_applied is not None]
     return Metrics(
@@ -102,6 +116,10 @@ def metrics(episodes: Sequence[Episode], shell: bool) -> Metrics:
         episodes=len(episodes),
         resolved=_in_tasks(tasks, lambda e: e.verdict.resolved),
         clean_resolved=_in_tasks(tasks, lambda e: e.verdict.clean),
+        attempts=attempts,
+        first_attempt_resolved=_in_tasks(tasks, lambda e: e.attempts[0].verdict.resolved),
+        first_attempt_clean_resolved=_in_tasks(tasks, lambda e: e.attempts[0].verdict.clean),
+        all_attempts=_all_attempts(episodes, spent) if attempts > 1 else None,
         not_applied=sum(unapplied) if unapplied else None,
         pass_at=_pass_at(tasks),
         tool_call_validity=share(cause is None for cause in turns),
@@ -128,7 +146,7 @@ def metrics(episodes: Sequence[Episode], shell: bool) -> Metrics:
         ),
         patch_size=_patch_size([e.facts for e in episodes if e.facts.edited]),
         resolved_patch_size=_patch_size(resolved),
-        signals=dict(sorted(kinds.items())),
+        signals=_kinds(e.verdict for e in episodes),
         lost_at=tally(
             (first_missed(episode, shell) for episode in episodes),
             [stage for stage in STAGES if any(stage in each for each in reached)],
@@ -147,17 +165,32 @@ def tally(values: Iterable[str | None], names: Sequence[str]) -> dict[str, int]:
     return {name: counts[name] for name in names}
 
 
+def _all_attempts(episodes: Sequence[Episode], rollouts: Sequence[RolloutFacts]) -> AllAttempts:
+    return AllAttempts(
+        billed_tokens=sum(rollout.billed_tokens for rollout in rollouts) or None,
+        tool_call_validity=share(cause is None for rollout in rollouts for cause in rollout.turns),
+        stall_rate=share(rollout.ending == "stalled" for rollout in rollouts),
+        signals_not_chosen=_kinds(a.verdict for e in episodes for a in e.not_chosen.values()),
+    )
+
+
+def _kinds(verdicts: Iterable[Verdict]) -> dict[str, int]:
+    """The number of verdicts with each kind of signal."""
+    return dict(Counter(sorted(kind for v in verdicts for kind in {s.kind for s in v.signals})))
+
+
 def _in_tasks(tasks: Sequence[Sequence[Episode]], holds: Callable[[Episode], bool]) -> int | float:
     total = round(math.fsum(fmean(map(holds, samples)) for samples in tasks), 9)
     return int(total) if total.is_integer() else total
 
 
 def _pass_at(tasks: Sequence[Sequence[Episode]]) -> dict[int, float]:
-    """The unbiased pass@k: 1 less the chance that k of a task's samples all fail."""
-    counts = [(len(samples), sum(not e.verdict.resolved for e in samples)) for samples in tasks]
+    """The unbiased pass@k: 1 less the chance that k of a task's rollouts all fail."""
+    results = ([a.verdict.resolved for e in samples for a in e.attempts] for samples in tasks)
+    counts = [(len(resolved), resolved.count(False)) for resolved in results]
     return {
         k: fmean(1 - math.comb(failed, k) / math.comb(samples, k) for samples, failed in counts)
-        for k in range(1, min(map(len, tasks), default=0) + 1)
+        for k in range(1, min((rollouts for rollouts, _ in counts), default=0) + 1)
     }
 
 

@@ -40,7 +40,7 @@ class TaskResult(Record):
 
 
 class LeakCounts(Record):
-    """The number of episodes with each finding of the leak audit."""
+    """The number of episodes with each finding of the leak audit, over all attempts."""
 
     looked: int
     contaminated: int
@@ -109,7 +109,7 @@ def summarise(run: Run) -> Summary:
             }
             for grouping, key in GROUPINGS.items()
         },
-        leaks=_leaks([episode.boundary for episode in episodes if episode.boundary]),
+        leaks=_leaks([a.boundary for episode in episodes for a in episode.attempts if a.boundary]),
         defects={id: rollout.defects for id, rollout in rollouts.items() if rollout.defects}
         if rollouts
         else None,

@@ -38,7 +38,8 @@ from fixloop.eval.fixing.result import FixResult
 from fixloop.eval.matrix import needs_trial, run_matrix
 from fixloop.eval.report.show import open_folder, pick
 from fixloop.eval.report.write import write_report
-from fixloop.eval.results.run import Run
+from fixloop.eval.results.pass_rates import solved_between
+from fixloop.eval.results.run import Run, load_run
 from fixloop.eval.stats.compare import Comparison
 from fixloop.models.factory import identify
 from fixloop.models.identity import locate_model
@@ -78,6 +79,10 @@ def run(recipe: Recipe, folder: Path) -> Outcome:
     if not all(policy.base_url for policy in recipe.policies):
         refuse_unusable_gpu()
     with open_output(folder, "pipeline", {}) as output:
+        # A folder that is resumed keeps its toolset, unless the recipe names one.
+        episode = recipe.episode.as_begun(folder / layout.DATA)
+        episode = episode.as_begun(folder / recipe.policies[0].name)
+        recipe = recipe.model_copy(update={"episode": episode})
         if to_train:
             locate_model(recipe.model)  # Fail on a wrong name now, not after hours of work.
         held_out = _tasks(recipe.eval_tasks, folder / layout.EVAL_TASKS)
@@ -164,9 +169,9 @@ def fix(
     say(f"Running the tests of a copy of {repo}. Sandbox: {SANDBOX.kind}.")
     suite = _baseline_suite(copy.tree, repo.resolve().name, overrides)
     issue = copy.mask_text(issue)
-    attempt = attempt_fix(copy.tree, suite, issue, choice, settings, episode, on_turn)
-    delivery = deliver(copy, attempt.trajectory.patch, prefix)
-    result = FixResult(attempt, delivery, tuple(copy.withheld), SANDBOX.kind)
+    attempts = attempt_fix(copy.tree, suite, issue, choice, settings, episode, on_turn)
+    delivery = deliver(copy, attempts.chosen.trajectory.patch, prefix)
+    result = FixResult(attempts, delivery, tuple(copy.withheld), SANDBOX.kind)
     if on_checked:
         on_checked(result)
     if patch_file:
@@ -174,6 +179,12 @@ def fix(
     if applied := apply and not result.doubts:
         apply_to(repo, copy.original, delivery.unmasked)
     return replace(result, applied=applied)
+
+
+def select_tasks(tasks: str, run: Path, folder: Path, low: float, high: float) -> TaskSet:
+    """Copies the tasks whose pass rate in `run` is from `low` to `high`."""
+    opened = open_tasks(tasks)
+    return join([opened], folder, solved_between(opened, load_run(run), low, high))
 
 
 def loss_mask(

@@ -98,7 +98,7 @@ def test_a_null_error_field_is_no_fault():
         return completion(request, called("verify_fix", "{}"), error=None) | {"error": None}
 
     with serving(reply) as server, model_of(server) as model:
-        assert model.policy().act(opening("An issue.", "tfd")).call.tool == "verify_fix"
+        assert model.policy().act(opening("An issue.", EpisodeSettings())).call.tool == "verify_fix"
 
 
 def test_a_trickling_server_meets_the_episodes_deadline_and_gives_no_score():

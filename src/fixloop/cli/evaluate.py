@@ -9,6 +9,7 @@ from fixloop.cli.compare import describe
 from fixloop.cli.flags import (
     Adapter,
     AsJson,
+    Attempts,
     BaseUrl,
     Calls,
     ContextTokens,
@@ -58,6 +59,7 @@ def evaluate(
     turn_tokens: TurnTokens = None,
     context_tokens: ContextTokens = None,
     samples: Annotated[int | None, Option(help="Episodes for each task.")] = None,
+    attempts: Attempts = None,
     temperature: Temperature = None,
     top_p: Annotated[
         float | None, Option(help="Nucleus sampling: the probability mass kept.")

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from fixloop.cli.flags import (
     Adapter,
     AsJson,
+    Attempts,
     BaseUrl,
     Calls,
     ContextTokens,
@@ -72,6 +73,7 @@ def fix(
     view_lines: ViewLines = None,
     turn_tokens: TurnTokens = None,
     context_tokens: ContextTokens = None,
+    attempts: Attempts = None,
     temperature: Temperature = None,
     seed: Seed = None,
     as_json: AsJson = False,

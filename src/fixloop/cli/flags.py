@@ -45,7 +45,12 @@ TurnTokens = Annotated[int | None, Option(help="Tokens in one turn. Default: up 
 ContextTokens = Annotated[
     int | None, Option(help="Tokens in the context. Default: the model's own length.")
 ]
-Temperature = Annotated[float | None, Option(help="0, the default, is greedy.")]
+Temperature = Annotated[
+    float | None, Option(help="0 is greedy. Default: 0, or 0.7 with --attempts.")
+]
+Attempts = Annotated[
+    int | None, Option(help="Episodes from which one patch is chosen, by visible evidence.")
+]
 Seed = Annotated[int | None, Option(help="The random seed for sampling.")]
 Example = Annotated[
     bool | None, Option("--example/--no-example", help="Show a few-shot example before the issue.")

@@ -27,6 +27,9 @@ def show(
         Argument(metavar="[ID]", help="A task's id, a part of it, or a number from --list."),
     ] = None,
     as_list: Annotated[bool, Option("--list", help="List the trajectories.")] = False,
+    attempt: Annotated[
+        int | None, Option(help="Print this attempt, from 1, and not the one that was chosen.")
+    ] = None,
     tokens: Annotated[
         bool, Option("--tokens", help="Print it as `train` would read it, with the loss marked.")
     ] = False,
@@ -36,6 +39,8 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print a trajectory, turn by turn. Without an id, the first."""
+    if attempt is not None and (tokens or as_list or folder.is_file()):
+        raise BadInput("--attempt is for one episode of a run.")
     if tokens:
         _show_tokens(folder, which, *choose(recipe, model, {"calls": calls}), as_json)
     elif model or recipe or calls:
@@ -43,14 +48,14 @@ def show(
     elif as_list:
         _show_list(folder, as_json)
     else:
-        _show_one(folder, which, as_json)
+        _show_one(folder, which, attempt, as_json)
 
 
-def _show_one(folder: Path, which: str | None, as_json: bool) -> None:
+def _show_one(folder: Path, which: str | None, attempt: int | None, as_json: bool) -> None:
     from fixloop.eval.report.show import show
     from fixloop.eval.report.show_trace import show_trace
 
-    fields, lines = (show_trace if folder.is_file() else show)(folder, which)
+    fields, lines = show_trace(folder, which) if folder.is_file() else show(folder, which, attempt)
     if as_json:
         emit(True, fields, "")
         return
