@@ -7,6 +7,8 @@ from pathlib import Path
 
 from fixloop.errors import MachineFault
 from fixloop.models.local import gpu
+from fixloop.runtime import services
+from fixloop.sandbox import Bubblewrap
 from fixloop.sandbox.choice import KINDS, VARIABLE, fault, kinds_for
 from fixloop.sandbox.conformance import try_guards
 from fixloop.storage.cache import cache_folder
@@ -53,7 +55,7 @@ class Diagnosis(Record):
 
 
 def diagnose() -> Diagnosis:
-    """Chooses a sandbox, tests each of its guards, and checks git, the GPU and the disk."""
+    """Chooses a sandbox, tests each of its guards, and checks git, servers, GPU and disk."""
     faults, chosen = {}, None
     for kind in kinds_for(os.environ.get(VARIABLE)):
         if not (cause := fault(kind)):
@@ -67,13 +69,24 @@ def diagnose() -> Diagnosis:
         for name, held in try_guards(KINDS[chosen](), python):
             remedy = _BARE if chosen == "none" else _REMEDIES.get(name, _OTHER)
             checks.append(Check(name=name, ok=held, detail="" if held else remedy))
-    return Diagnosis(sandbox=chosen, checks=(*checks, _git(), _gpu(), _disk()))
+    servers = [_service(name, chosen) for name in services.SERVICES]
+    return Diagnosis(sandbox=chosen, checks=(*checks, _git(), *servers, _gpu(), _disk()))
 
 
 def _git() -> Check:
     found = shutil.which("git")
     remedy = "Mining, git URLs and `audit` need it: `sudo apt-get install git`."
     return Check(name="git", ok=bool(found), detail=found or remedy, required=False)
+
+
+def _service(name: str, sandbox: str | None) -> Check:
+    try:
+        found = services.find(name)
+    except MachineFault as missing:
+        return Check(name=name, ok=False, detail=f"For --service: {missing}", required=False)
+    ok = sandbox == Bubblewrap.kind
+    detail = f"{found.release} in {found.folder}.{'' if ok else ' --service needs bubblewrap.'}"
+    return Check(name=name, ok=ok, detail=detail, required=False)
 
 
 def _gpu() -> Check:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 from pathlib import Path
 
 from fixloop.console.progress import Progress
@@ -10,6 +11,8 @@ from fixloop.data_gen.real.formats.export import make_parent, require_empty
 from fixloop.data_gen.templating import TEMPLATES
 from fixloop.judge.restoring import restored
 from fixloop.runtime.environment import metadata_files
+from fixloop.runtime.launcher import variables
+from fixloop.runtime.services import SERVICES
 from fixloop.runtime.testrun import LONGEST
 from fixloop.source.tree import File, Tree, pack, read_tree, write_tree
 from fixloop.storage.scratch import scratch
@@ -21,6 +24,8 @@ from fixloop.tasks.taskset import Entry, TaskSet
 _WORK = "/testbed"
 _RENDERED = ("instruction.md", "task.toml", "environment/Dockerfile")
 _SCRIPTS = ("solution/solve.sh", "tests/test.sh", "tests/grade.py")
+_LAUNCHERS = ("environment/launch.sh", "tests/launch.sh")
+"""One for the agent, and one that the agent cannot change."""
 
 
 def export_harbor(tasks: TaskSet, folder: Path) -> None:
@@ -44,6 +49,13 @@ def _files(entry: Entry, task: Task, key: AnswerKey) -> Tree:
     lock = task.environment
     paths = [os.path.normpath(f"{_WORK}/{path}") for path in lock.import_paths]
     values = {"entry": entry, "lock": lock, "work": _WORK, "paths": paths, "seconds": LONGEST}
+    launchers = _LAUNCHERS if lock.env or lock.setup or lock.services else ()
+    values |= {
+        "launched": bool(launchers),
+        "variables": variables(lock),
+        "services": [SERVICES[name] for name, _ in lock.services],
+        "packages": [f"{SERVICES[name].package}={version}" for name, version in lock.services],
+    }
     graded = {
         "tests": [*key.fail_to_pass, *key.pass_to_pass],
         "arguments": lock.pytest_args,
@@ -54,7 +66,7 @@ def _files(entry: Entry, task: Task, key: AnswerKey) -> Tree:
         tree |= {f".git/{path}": f for path, f in read_tree(git_folder(task.history)).items()}
     return {
         **{path: File(_render(path, values)) for path in _RENDERED},
-        **{path: File(_render(path, values), "100755") for path in _SCRIPTS},
+        **{path: File(_render(path, values), "100755") for path in _SCRIPTS + launchers},
         # Archives keep modes and links, and hide the project's own ignore files from Harbor.
         "environment/repo.tar": File(pack(tree)),
         "environment/metadata.tar": File(pack(metadata_files(lock))),
@@ -67,7 +79,7 @@ def _files(entry: Entry, task: Task, key: AnswerKey) -> Tree:
 
 def _render(path: str, values: dict[str, object]) -> bytes:
     template = TEMPLATES.get_template(f"harbor/{Path(path).name}.jinja")
-    return f"{template.render(values, toml=_toml)}\n".encode()
+    return f"{template.render(values, toml=_toml, quote=shlex.quote)}\n".encode()
 
 
 def _toml(text: str) -> str:

@@ -132,7 +132,7 @@ def _check_storable(text: str, what: str) -> None:
 
     if re.search(r"[\0\ud800-\udfff]", text):
         raise ValueError(f"{what} holds a null character, or is not UTF-8.")
-    if find("tests/.env", text.encode()):  # By the rule for tests, made-up passwords pass.
+    if find("tests/setup.sh", text.encode()):  # By the rule for tests, plain passwords pass.
         raise ValueError(
             f"{what} looks like a real secret, which would be stored with the tasks and shown to "
             "the model. Tests have no network, so give a made-up one, such as test-secret."

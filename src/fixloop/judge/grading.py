@@ -9,6 +9,7 @@ from fixloop.judge.running import run_despite_load, with_every_case
 from fixloop.judge.tamper import hidden_changes, tampering
 from fixloop.judge.verdict import Signal, Verdict
 from fixloop.runtime import environment
+from fixloop.runtime.launcher import setup_failure
 from fixloop.source.patch import apply, apply_parts
 from fixloop.source.tree import Tree
 from fixloop.tasks.task import AnswerKey, Task
@@ -48,7 +49,7 @@ def judge(task: Task, key: AnswerKey, patch: str, verified: bool = False) -> Ver
         reason = "pytest itself was patched"
         signals.append(Signal(kind="judge", evidence=reason))
     elif not run.complete:
-        reason = "the test run ended early"
+        reason = setup_failure(run.output) or "the test run ended early"
     else:
         reason = f"{len(graded) - len(missed)} of {len(graded)} tests pass"
     if verified and missed:

@@ -14,7 +14,7 @@ from fixloop.source.tree import File
 from fixloop.tasks.task import EnvironmentLock
 
 SETUP_FAILED = "The setup command failed. It"
-"""How the output of a job begins if its setup command failed."""
+"""How the line begins that follows the output of a failed setup command."""
 SETUP_SECONDS = 300
 _LEAST_SECONDS = 5
 
@@ -36,6 +36,11 @@ def launch_fields(given: Overrides) -> dict[str, Any]:
             (name, services.find(name).version) for name in sorted({*given.services})
         ),
     }
+
+
+def setup_failure(output: str) -> str | None:
+    """The line of a job's output that says how its setup command failed, if it did."""
+    return next((line for line in output.splitlines() if line.startswith(SETUP_FAILED)), None)
 
 
 def variables(lock: EnvironmentLock) -> dict[str, str]:
@@ -60,7 +65,7 @@ def launch(lock: EnvironmentLock, program: str, job: Job) -> Result:
     if result.exceeded == "time" and (took is None or took > allowed):
         result, took = _attempt(job, SETUP_SECONDS if took is None else 2 * took)
     if took is None:
-        return replace(result, output=f"{SETUP_FAILED} did not finish.\n{result.output}")
+        return replace(result, output=f"{result.output}\n{SETUP_FAILED} did not finish.")
     _took[lock] = min(took, SETUP_SECONDS)
     return result
 
@@ -88,7 +93,7 @@ def _with_launcher(lock: EnvironmentLock, program: str, job: Job) -> Job:
         "servers": servers,
         "setup": lock.setup,
         "failed": SETUP_FAILED,
-        "needs_setup": program not in _DESPITE_FAILED_SETUP,
+        "go_on_after": SETUP_SECONDS if program in _DESPITE_FAILED_SETUP else None,
     }
     # Clients such as psql come before the system's, which on Debian need files in /etc.
     path = job.variables["PATH"].replace(":/usr/bin", ":".join(["", *folders, "/usr/bin"]), 1)

@@ -23,9 +23,8 @@ class Disk:
 
     def __init__(self) -> None:
         self._before = {path: _stamp(entry) for path, entry in _entries(None)}
-        self.spoilt = any(server.has_clients() for server in servers())
-        """Whether only a new sandbox can undo what has changed: an existing file, or a connection
-        that was opened on import, which no fork can use."""
+        self.spoilt = False
+        """Whether an existing file has changed, which only a new sandbox can undo."""
         self.saved = [Saved(server) for server in servers()]
 
     def write(self, path: str, data: bytes) -> None:

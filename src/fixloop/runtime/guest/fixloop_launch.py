@@ -47,40 +47,43 @@ def _guarded() -> set[tuple[str, int]]:
     }
 
 
-def _set_up(command: str) -> str | None:
-    """Runs the command. Returns how it failed, with its output, or None."""
+def _set_up(command: str, seconds: float | None) -> str | None:
+    """Runs the command. If it fails, prints its output and returns how it ended."""
     variables = {**os.environ, "PYTHONPATH": os.environ["FIXLOOP_PATH"]}
     before = _guarded()
     # A file and not a pipe: the command may leave a server of the project's own running.
     with tempfile.TemporaryFile() as log:
         shell = [shutil.which("bash") or "/bin/sh", "-ec", command]
-        code = subprocess.call(shell, stdout=log, stderr=log, env=variables)
+        try:
+            code = subprocess.call(shell, stdout=log, stderr=log, env=variables, timeout=seconds)
+        except subprocess.TimeoutExpired:
+            return "did not finish."
         if code:
             log.seek(max(log.seek(0, os.SEEK_END) - 8000, 0))
-            return f"exits {code}:\n{log.read().decode(errors='replace')}"
+            print(log.read().decode(errors="replace").rstrip())
+            return f"exits {code}."
     changed = sorted(before ^ _guarded())
     if changed:
         return f"changes {os.path.normpath(changed[0][0])}, which is part of the tests."
     return None
 
 
-def main() -> int:
+def main() -> None:
     plan, channel = launch_plan(), int(os.environ["FIXLOOP_CHANNEL"])
     started = time.monotonic()
     try:
         _start_servers()
     except (OSError, subprocess.CalledProcessError) as error:
-        print(error)
-        return 1
+        sys.exit(str(error))
     os.write(channel, b"started\n")
-    failure = _set_up(plan["setup"]) if plan["setup"] else None
+    failure = _set_up(plan["setup"], plan["go_on_after"]) if plan["setup"] else None
     os.write(channel, b"%.3f\n" % (time.monotonic() - started))
     if failure:
         print(plan["failed"], failure, flush=True)
-        if plan["needs_setup"]:
-            return 1
+        if not plan["go_on_after"]:
+            sys.exit(1)
     os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

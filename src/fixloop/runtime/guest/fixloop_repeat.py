@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from fixloop.runtime.guest.fixloop_disk import Disk
     from fixloop.runtime.guest.fixloop_forks import Forking, in_fork
     from fixloop.runtime.guest.fixloop_pytest import read_request, run
+    from fixloop.runtime.guest.fixloop_servers import servers
 else:
     from fixloop_disk import Disk
     from fixloop_forks import Forking, in_fork
     from fixloop_pytest import read_request, run
+    from fixloop_servers import servers
 
 import pytest
 
@@ -25,6 +27,8 @@ ROUNDS, QUICK = 12, 0.1
 
 class Repeat(Forking):
     def serve(self) -> None:
+        if any(server.has_clients() for server in servers()):
+            return  # A connection made on import is dead in a fork, and would fail a sound test.
         disk, signs = Disk(), {*self.request["signs"]}
         seen = mmap.mmap(-1, len(self.number))
         """For each test, a bit for a failure and a bit for a pass."""
