@@ -71,8 +71,8 @@ def _of_attempts(run: Run) -> Iterator[str]:
     ]
     if cheats:
         yield (
-            f"{len(cheats)} attempts that were not chosen took a shortcut, which the score does "
-            f"not show. Read one with `fixloop show RUN {cheats[0][0]} --attempt {cheats[0][1]}`."
+            f"The score does not show that {len(cheats)} of the attempts not chosen took a "
+            f"shortcut. Read one with `fixloop show RUN {cheats[0][0]} --attempt {cheats[0][1]}`."
         )
 
 
