@@ -42,7 +42,7 @@ class Balance:
         self._kept = Counter[object]()
         """Counts of kept tasks: by class, by project, by both, by function and by symptom."""
         self._missed = Counter[object]()
-        self._signatures: set[object] = set()
+        self._signatures: dict[object, str] = {}
         self.total = 0
 
     def next(self) -> Pick | None:
@@ -56,9 +56,9 @@ class Balance:
             picks = self._best(turn, math.ceil(count * tries))
             yield from (pick for pick in picks if pick.candidate.id not in tried)
 
-    def is_duplicate(self, entry: Entry) -> bool:
-        """Whether a task of this class, in this function, breaks the same tests in the same way."""
-        return _signature(entry) in self._signatures
+    def repeated_by(self, entry: Entry) -> str | None:
+        """The task of this class, in this function, that breaks the same tests in the same way."""
+        return self._signatures.get(_signature(entry))
 
     def record(self, pick: Pick, entry: Entry | None) -> None:
         project, candidate = pick
@@ -68,7 +68,7 @@ class Balance:
             self._missed.update([*functions, (candidate.bug_class, project)])
             return
         self.total += 1
-        self._signatures.add(_signature(entry))
+        self._signatures[_signature(entry)] = entry.id
         self._kept.update([entry.bug_class, project, (entry.bug_class, project), entry.symptom])
         self._kept.update(functions)
 

@@ -164,8 +164,9 @@ def _search(
                 row = ahead.pop(name)
                 if isinstance(row, Made):
                     row = _labelled(row)
-                    reason = "it is a duplicate" if balance.is_duplicate(row.entry) else None
-                    if reason := reason or _beyond_symptom(row.entry, settings) or objection(row):
+                    if first := balance.repeated_by(row.entry):
+                        row = Dropped(id=name, reason="it is a duplicate", evidence=f"of {first}")
+                    elif reason := _beyond_symptom(row.entry, settings) or objection(row):
                         row = Dropped(id=name, reason=reason, evidence=row.entry.issue)
                 yield row
             balance.record(pick, row.entry if isinstance(row, Made) else None)

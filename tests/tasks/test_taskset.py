@@ -39,6 +39,16 @@ def test_damaged_rows_are_refused(tmp_path, text, message):
         opened(tmp_path, text)
 
 
+def test_an_unfinished_set_gives_its_whole_rows(tmp_path, capsys):
+    with open_output(tmp_path, "tasks", {}):
+        (tmp_path / TASKS).write_text(A[:-9])
+        with pytest.raises(BadInput, match="unfinished, and has no task yet"):
+            TaskSet(tmp_path)
+        (tmp_path / TASKS).write_text(f"{A}\n{B[:-9]}")
+        assert [*TaskSet(tmp_path).entries] == ["a"]
+    assert "unfinished. Using the 1 tasks" in capsys.readouterr().err
+
+
 def test_filtered_rows_give_a_warning(tmp_path, capsys):
     assert [*opened(tmp_path, B).entries] == ["b"]
     assert "has 1 rows, and was written with 2" in capsys.readouterr().err

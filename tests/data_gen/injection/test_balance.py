@@ -60,5 +60,5 @@ def test_a_bug_that_fails_the_same_tests_in_the_same_way_is_a_duplicate():
     balance = Balance([project("a", random.Random(0))], 0)
     pick = balance.next()
     balance.record(pick, entry_of("a", pick.candidate, ("t1",)))
-    assert balance.is_duplicate(entry_of("a", pick.candidate, ("t1",)))
-    assert not balance.is_duplicate(entry_of("a", pick.candidate, ("t1", "t2")))
+    assert balance.repeated_by(entry_of("a", pick.candidate, ("t1",))) == pick.candidate.id
+    assert not balance.repeated_by(entry_of("a", pick.candidate, ("t1", "t2")))

@@ -64,8 +64,9 @@ def test_an_interrupted_set_resumes_to_the_same_tasks(tasks, settings, tmp_path)
     (folder / "tasks.jsonl").write_bytes(whole[: len(whole) // 2])
     manifest = json.loads((folder / "fixloop.json").read_text())
     (folder / "fixloop.json").write_text(json.dumps(manifest | {"result": None}))
-    with pytest.raises(BadInput, match="unfinished"):
-        TaskSet(folder)
+    so_far, count = TaskSet(folder), whole[: len(whole) // 2].count(b"\n")
+    assert [*so_far.entries] == [*tasks.entries][:count] and so_far.digest != tasks.digest
+    assert all(so_far.task(id) == tasks.task(id) for id in so_far.entries)
     mutate(settings, folder)
     assert (folder / "tasks.jsonl").read_bytes() == whole
 
