@@ -28,7 +28,7 @@ def stages(folder, count, model):
     sources = sorted(f"sample:{file.parent.name}" for file in SAMPLES.glob("*/pyproject.toml"))
     sources.append("pypi:toolz==1.0.0")
     yield "tasks mutate", ["tasks", "mutate", *sources, "--count", count, "-o", tasks]
-    yield "generate", ["generate", tasks, "-o", data]
+    yield "generate", ["generate", tasks, "--tools", "compact", "-o", data]
     yield "train", ["train", data, "--model", model, "-o", adapter]
     tuned = ["--model", model, "--adapter", adapter, "--allow-overlap", "--turn-tokens", 16]
     yield "eval", ["eval", tasks, *tuned, "-o", folder / "run"]

@@ -9,7 +9,7 @@ import pytest
 from fixloop.errors import BadInput
 from fixloop.storage.store import MANIFEST, Record, digest, open_input, open_output, read_records
 
-SETTINGS = {"seed": 1, "episode": {"max_turns": 24}, "sources": ("a",)}
+SETTINGS = {"seed": 1, "agent": {"max_turns": 24}, "sources": ("a",)}
 
 
 class Row(Record):
@@ -58,8 +58,8 @@ def test_a_folder_can_be_read_only_once_it_is_finished(tmp_path):
 
 def test_changed_settings_are_refused_by_name(tmp_path):
     first = enter(tmp_path)
-    with pytest.raises(BadInput, match=r"episode\.max_turns: 24, then 9"):
-        enter(tmp_path, settings=SETTINGS | {"episode": {"max_turns": 9}})
+    with pytest.raises(BadInput, match=r"agent\.max_turns: 24, then 9"):
+        enter(tmp_path, settings=SETTINGS | {"agent": {"max_turns": 9}})
     assert enter(tmp_path) == first
 
 

@@ -1,16 +1,18 @@
 """Identifies the files that grading depends on (tests, settings, hooks) and restores them."""
 
+from functools import cache
 from pathlib import PurePosixPath
 
 from fixloop.errors import BadInput
 from fixloop.runtime.testrun import file_of, is_test_file, is_test_module
 from fixloop.source.patch import apply, changed_paths
-from fixloop.source.tree import Tree, in_clutter
+from fixloop.source.tree import Tree, folders_of, in_clutter
 from fixloop.tasks.task import AnswerKey
 
 _SETTINGS = {"pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"}
 SHARED_SETTINGS = {"pyproject.toml", "setup.cfg", "tox.ini"}
 _HOOKS = {"conftest", "sitecustomize", "usercustomize"}
+_METADATA = (".pth", ".dist-info", ".egg-info")
 _MODULE_SUFFIXES = {".py", ".pyc", ".so", ".pyd", ""}  # A link to a package has none.
 
 
@@ -36,31 +38,30 @@ def restored(pristine: Tree, patched: Tree, key: AnswerKey) -> Tree:
     source = source_named_like_tests(pristine, patched, key)
     graded = {*map(file_of, key.fail_to_pass + key.pass_to_pass)}
 
+    @cache
     def is_judges(path: str) -> bool:
         if is_test_file(path) and path not in source:
             return True
-        settings = PurePosixPath(path).name in SHARED_SETTINGS
+        settings = path.rpartition("/")[2] in SHARED_SETTINGS
         return settings or path in graded or is_hook(path) or in_clutter(path)
 
     ours = {path: file for path, file in pristine.items() if is_judges(path)} | dict(key.hidden)
     # A file or link that stands where one of our folders belongs gives way, and the reverse.
-    folders = {str(parent) for path in ours for parent in PurePosixPath(path).parents}
+    folders = folders_of(ours)
+    in_the_way = tuple(f"{folder}/" for folder in folders_of(patched).intersection(ours))
     theirs = {
         path: file
         for path, file in patched.items()
-        if not is_judges(path)
-        and path not in folders
-        and not any(str(parent) in ours for parent in PurePosixPath(path).parents)
+        if not is_judges(path) and path not in folders and not path.startswith(in_the_way)
     }
     return theirs | ours
 
 
 def is_hook(path: str) -> bool:
     """Whether a file can change how pytest or Python starts. Package metadata can add a plugin."""
-    importable = PurePosixPath(path).suffix in _MODULE_SUFFIXES
     return any(
         part in _SETTINGS
-        or (importable and part.partition(".")[0] in _HOOKS)
-        or part.lower().endswith((".pth", ".dist-info", ".egg-info"))
+        or (part.partition(".")[0] in _HOOKS and PurePosixPath(path).suffix in _MODULE_SUFFIXES)
+        or part.lower().endswith(_METADATA)
         for part in path.split("/")
     )

@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import PurePosixPath
 
 from fixloop.runtime.environment import Environment
 from fixloop.runtime.workspace import stable
@@ -27,6 +26,7 @@ NOT_RUN = ("skipped", "xfailed")
 _ARGUMENTS = ["-q", "--tb=line", "--maxfail=0", "--continue-on-collection-errors"]
 _ARGUMENTS += [f"--rootdir={WORK}", "-o", "cache_dir=$HOME/pytest-cache"]
 _CANARY_LINE = re.compile(r"(?m)^(FAILED ::test_[0-9a-f]{12}\b.*|.*: this test must fail)\n")
+_TEST_ENDS = ("_test.py", "_tests.py")
 _STARVED = 0.2
 _measured: dict[Hashable, float] = {}
 """The seconds that a project's test files last took. Never stored: each machine has its own."""
@@ -65,6 +65,8 @@ class SuiteRun:
     """Whether it timed out, and the same tests do not finish on the pristine tree either."""
     errored: frozenset[str] = frozenset()
     """Tests whose fixtures failed, so that they never ran."""
+    tracebacks: Mapping[str, str] = field(default_factory=dict)
+    """Each failure's frames in the project, and its message."""
 
     @property
     def starved(self) -> bool:
@@ -101,8 +103,8 @@ def is_among(test: str, tests: Collection[str]) -> bool:
 
 
 def is_test_module(path: str) -> bool:
-    name = PurePosixPath(path).name
-    return bool(re.fullmatch(r"(test_.*|.*_tests?|tests?)\.py", name, re.DOTALL))
+    name = path.rstrip("/").rpartition("/")[2]
+    return name.endswith(".py") and (name.startswith("test_") or f"_{name}".endswith(_TEST_ENDS))
 
 
 def is_test_file(path: str) -> bool:
@@ -126,7 +128,7 @@ def run_tests(
     pristine: Tree | None = None,
     merge: bool = True,
 ) -> SuiteRun:
-    """Runs the tests in `files`, or those that pytest finds; of these, `only` the ids given.
+    """Runs the files or test ids in `files`, or what pytest finds; of these, `only` the ids given.
 
     A parametrised function in `only` runs all its cases, which `merge` reports as one test.
     Given a `pristine` tree, `seconds` is only the least limit. After a time-out the same tests are
@@ -135,7 +137,7 @@ def run_tests(
     other random numbers.
     """
     # A missing file on the command line would make pytest run nothing.
-    present = [path for path in files or [] if path in tree]
+    present = [path for path in files or [] if path in tree or file_of(path) in tree]
     if files is not None and not present:
         return SuiteRun(frozenset(), {}, complete=True, tampered=False, output="")
     request = {
@@ -184,6 +186,7 @@ def _run(
 def _read(result: Result, environment: Environment, seconds: float) -> SuiteRun:
     passed, failed, values, unrun = set(), dict[str, str](), {}, {}
     skips, missing = {}, dict[str, set[str]]()
+    tracebacks = dict[str, str]()
     complete = tampered = False
     last, cases, others, errored = None, {}, 0.0, set[str]()
     for line in result.channel.splitlines():
@@ -198,6 +201,8 @@ def _read(result: Result, environment: Environment, seconds: float) -> SuiteRun:
                 failed.setdefault(test, stable(reason, environment))
             case {"event": "unrun", "test": str(test), "reason": str(reason)}:
                 unrun[test] = reason
+            case {"event": "traceback", "test": str(test), "text": str(text)}:
+                tracebacks.setdefault(test, stable(text, environment))
             case {"event": "errored", "test": str(test)}:
                 errored.add(test)
             case {"event": "begun", "test": str(test)}:
@@ -237,4 +242,5 @@ def _read(result: Result, environment: Environment, seconds: float) -> SuiteRun:
         waited=result.waited,
         timed_out=result.exceeded == "time",
         errored=frozenset(errored),
+        tracebacks=tracebacks,
     )

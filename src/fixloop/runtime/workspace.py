@@ -6,7 +6,7 @@ from dataclasses import replace
 from fixloop.console.escaping import printable
 from fixloop.runtime import environment
 from fixloop.runtime.environment import Environment
-from fixloop.sandbox import SUPPORT, WORK
+from fixloop.sandbox import SUPPORT, WORK, Owner
 from fixloop.source.patch import diff
 from fixloop.source.tree import File
 from fixloop.tasks.history import git_folder
@@ -21,7 +21,7 @@ _DURATION = re.compile(
 class Workspace:
     def __init__(self, task: Task) -> None:
         self.task = task
-        self.environment = environment.build(task.environment)
+        self.environment = replace(environment.build(task.environment), owner=Owner())
         if task.history:
             self.environment = replace(self.environment, history=git_folder(task.history))
         self.tree: dict[str, File] = dict(task.tree)

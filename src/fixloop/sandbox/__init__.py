@@ -2,7 +2,7 @@
 
 from fixloop.sandbox.bubblewrap import Bubblewrap
 from fixloop.sandbox.choice import SANDBOX
-from fixloop.sandbox.job import SUPPORT, WORK, Exposure, Job, Limits, Result, Sandbox
+from fixloop.sandbox.job import SUPPORT, WORK, Exposure, Job, Limits, Owner, Result, Sandbox
 
 __all__ = [
     "SANDBOX",
@@ -12,6 +12,7 @@ __all__ = [
     "Exposure",
     "Job",
     "Limits",
+    "Owner",
     "Result",
     "Sandbox",
 ]

@@ -4,6 +4,7 @@ On its own this enforces the limits and cleans up, but hides nothing. `Landlock`
 """
 
 import marshal
+import mmap
 import os
 import re
 import secrets
@@ -14,9 +15,11 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from fixloop.errors import MachineFault
+from fixloop.sandbox.copies import is_large, lent
 from fixloop.sandbox.free_space import FreeSpace
 from fixloop.sandbox.job import SUPPORT, WORK, Exposure, Job, Limit, Limits, Result
 from fixloop.sandbox.launch import (
@@ -57,10 +60,19 @@ class Bare:
     def run(self, job: Job) -> Result:
         if missing := [source for source in job.mounts.values() if not source.exists()]:
             raise MachineFault(f"The sandbox did not start: {missing[0]} does not exist.")
-        root = f"{os.path.realpath(tempfile.gettempdir())}/fixloop-job-{secrets.token_hex(6)}"
+        temporary = os.path.realpath(tempfile.gettempdir())
+        if not (is_large(job.tree) and _stamps_every_write(temporary)):
+            return self._run(job, temporary, f"{temporary}/fixloop-job-{secrets.token_hex(6)}")
+        with lent(job, self.kind) as copy:
+            before = copy.stamps()
+            result = self._run(replace(job, tree={}), temporary, copy.root, keeps_work=True)
+            copy.is_intact = copy.stamps() == before
+            return result
+
+    def _run(self, job: Job, temporary: str, root: str, keeps_work: bool = False) -> Result:
         links = {path: str(source) for path, source in job.mounts.items() if path != str(source)}
         job = _moved(job, root, [*PRIVATE, *links])
-        space = FreeSpace(os.path.dirname(root), job.limits.disk)
+        space = FreeSpace(temporary, job.limits.disk)
         with ExitStack() as ours, ExitStack() as theirs, ExitStack() as lifeline:
             output, output_end = pipe(ours, theirs)
             channel, channel_end = pipe(ours, theirs)
@@ -69,6 +81,7 @@ class Bare:
             order = {
                 "root": root,
                 "folders": [root + folder for folder in PRIVATE],
+                "kept": root + WORK if keeps_work else None,
                 "links": {root + path: source for path, source in links.items()},
                 "user": NOBODY if confinement and os.geteuid() == 0 else None,
                 "lifeline": lifeline_end,
@@ -94,6 +107,19 @@ class Bare:
         space.check(result)
         printed, sent = result.output.replace(root, ""), result.channel.replace(root.encode(), b"")
         return started(replace(result, output=printed, channel=sent))
+
+
+@cache
+def _stamps_every_write(folder: str) -> bool:
+    """Whether even a prompt write through `mmap` changes a file's ctime. On a tmpfs it does not."""
+    with suppress(OSError), tempfile.TemporaryFile(dir=folder) as file:
+        os.write(file.fileno(), b"\0")
+        before = os.fstat(file.fileno()).st_ctime_ns
+        time.sleep(0.011)  # One tick of the slowest kernel clock. No job starts sooner.
+        with mmap.mmap(file.fileno(), 1) as mapped:
+            mapped[0] += 1
+        return os.fstat(file.fileno()).st_ctime_ns != before
+    return False
 
 
 def _moved(job: Job, root: str, folders: list[str]) -> Job:

@@ -1,7 +1,8 @@
 """The bubblewrap sandbox: namespaces, read-only system folders, and a workspace in memory.
 
 The workspace arrives as a tar stream and lives on a tmpfs, so nothing that a job creates (links,
-FIFOs, git settings, unreadable folders) ever exists on the host. The host's kernel is shared:
+FIFOs, git settings, unreadable folders) ever exists on the host. A large tree is read from a copy
+on disk instead, beneath an overlay that sends all writes to a tmpfs. The host's kernel is shared:
 this is no defence against a kernel exploit.
 """
 
@@ -13,10 +14,12 @@ import signal
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 from fixloop.errors import MachineFault
+from fixloop.sandbox.copies import is_large, lent
 from fixloop.sandbox.job import WORK, Exposure, Job, Result
 from fixloop.sandbox.launch import (
     NOBODY,
@@ -30,6 +33,7 @@ from fixloop.sandbox.launch import (
 )
 from fixloop.sandbox.masks import exposures, masked, system_paths
 from fixloop.sandbox.supervise import supervise
+from fixloop.source.tree import File
 
 _USER = 1000
 _ISOLATION = (
@@ -42,6 +46,12 @@ _FILES = {
     "/etc/passwd": f"agent:x:{_USER}:{_USER}::/tmp:/bin/sh\n",
     "/etc/group": f"agent:x:{_USER}:\n",
 }
+_LAYERS = "layers"
+_OVERLAY = f"""
+(cd "$0/{_LAYERS}" && mkdir -m 755 upper scratch merged &&
+ mount -nt overlay -o userxattr,lowerdir=..{WORK},upperdir=upper,workdir=scratch overlay merged
+) && exec "$@"
+"""
 _INSTALL = "Install it with `sudo apt-get install bubblewrap` (Fedora: `dnf`; Arch: `pacman -S`)."
 
 
@@ -52,6 +62,16 @@ class Bubblewrap:
         return exposures(mounts)
 
     def run(self, job: Job) -> Result:
+        if is_large(job.tree) and has_overlay():
+            return self.run_on_copy(job)
+        return self._run(job, None)
+
+    def run_on_copy(self, job: Job) -> Result:
+        with lent(job, self.kind) as copy:
+            Path(copy.root, _LAYERS).mkdir(exist_ok=True)
+            return self._run(replace(job, tree={}), Path(copy.root))
+
+    def _run(self, job: Job, copy: Path | None) -> Result:
         with ExitStack() as ours, ExitStack() as theirs:
             output, output_end = pipe(ours, theirs)
             channel, channel_end = pipe(ours, theirs)
@@ -59,7 +79,7 @@ class Bubblewrap:
             texts = {path: memory_file(theirs, text.encode()) for path, text in _FILES.items()}
             # This thread outlives the job, as --die-with-parent requires.
             process = subprocess.Popen(
-                _command(job, texts, channel_end, status_end),
+                _command(job, copy, texts, channel_end, status_end),
                 stdin=memory_file(theirs, archive(job)),
                 stdout=output_end,
                 stderr=output_end,
@@ -71,6 +91,15 @@ class Bubblewrap:
             theirs.close()
             stop = partial(_kill, _first_process(status))
             return started(supervise(process, output, channel, job.limits, stop))
+
+
+@cache
+def has_overlay() -> bool:
+    """Whether an overlay works here. Replacing a folder takes Linux 6.6, for a tmpfs's xattrs."""
+    job = Job(["/bin/sh", "-c", "rm -r a && mkdir a && ! test -e a/b"], {"a/b": File(b"")})
+    with suppress(MachineFault):
+        return Bubblewrap().run_on_copy(job).exit_code == 0
+    return False
 
 
 @contextmanager
@@ -91,13 +120,21 @@ def _mortal_group() -> Iterator[int]:
         yield leader.pid
 
 
-def _command(job: Job, texts: Mapping[str, int], channel: int, status: int) -> list[str]:
+def _command(
+    job: Job, copy: Path | None, texts: Mapping[str, int], channel: int, status: int
+) -> list[str]:
     bwrap = _program("bwrap", _INSTALL)
-    start, sources = _leave_root(bwrap, job.mounts) if os.geteuid() == 0 else ([bwrap], job.mounts)
+    mounts = {**job.mounts, **({WORK: copy} if copy else {})}
+    start, sources = _leave_root(bwrap, mounts) if os.geteuid() == 0 else ([bwrap], mounts)
+    if below := sources.pop(WORK, None):
+        start += _overlay(start[-1], below, job.limits.disk)
     command = [*start, *_ISOLATION.split(), "--json-status-fd", str(status)]
     command += [*_system_mounts(), "--proc", "/proc", "--dev", "/dev"]
     for folder in (*PRIVATE, "/dev/shm"):
-        command += ["--size", str(job.limits.disk), "--tmpfs", folder]
+        if below and folder == WORK:
+            command += ["--bind", f"{below}/{_LAYERS}/merged", WORK]
+        else:
+            command += ["--size", str(job.limits.disk), "--tmpfs", folder]
     for inside, source in sources.items():
         command += ["--ro-bind", str(source), inside]
         command += _mask_packages(job.mounts[inside], inside)
@@ -110,6 +147,16 @@ def _command(job: Job, texts: Mapping[str, int], channel: int, status: int) -> l
     limits = [f"--nproc={job.limits.processes}", f"--data={job.limits.memory}", "--core=0"]
     limits.append(f"--fsize={job.limits.disk}")  # A memfd lies in no folder, and in no process.
     return [*command, "/usr/bin/prlimit", *limits, *SHELL, *job.command]
+
+
+def _overlay(bwrap: str, copy: Path, disk: int) -> list[str]:
+    """Arguments for an outer bwrap that mounts the overlay, and then starts the job's.
+
+    Bubblewrap's own `--tmp-overlay` needs version 0.11, and takes no size limit.
+    """
+    flags = "--unshare-user --uid 0 --gid 0 --cap-add ALL --die-with-parent --dev-bind / /".split()
+    flags += ["--size", str(disk), "--tmpfs", f"{copy}/{_LAYERS}"]
+    return [*flags, "/bin/sh", "-c", _OVERLAY, str(copy), bwrap]
 
 
 def _leave_root(bwrap: str, mounts: Mapping[str, Path]) -> tuple[list[str], dict[str, Path]]:

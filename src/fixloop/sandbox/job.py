@@ -27,6 +27,14 @@ class Limits:
     """Bytes of output that are returned: half from the start and half from the end."""
 
 
+class Owner:
+    """Marks the jobs of one episode.
+
+    The times of a reused copy's files show which of them differed in earlier jobs, and so where a
+    bug is. An owner's jobs therefore get a copy that no other job has had.
+    """
+
+
 @dataclass(frozen=True)
 class Job:
     command: Sequence[str]
@@ -38,6 +46,7 @@ class Job:
     """Host folders to show read-only, by their path inside."""
     variables: Mapping[str, str] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
+    owner: Owner | None = None
 
 
 @dataclass(frozen=True)

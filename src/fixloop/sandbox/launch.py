@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fixloop.errors import MachineFault
 from fixloop.sandbox.job import SUPPORT, WORK, Job, Result
-from fixloop.source.tree import check_paths, pack
+from fixloop.source.tree import Tree, check_paths, pack
 
 NOBODY = 65534
 PRIVATE = (WORK, SUPPORT, "/tmp")
@@ -24,9 +24,13 @@ SHELL = ("/bin/sh", "-c", _LAUNCH, "sh")
 """The command prefix that, run in WORK, unpacks the archive on stdin and then execs the job."""
 
 
-def archive(job: Job) -> bytes:
+def check_tree(tree: Tree) -> None:
     # A task with a history has a file of this name, which points git to it.
-    check_paths({path: file for path, file in job.tree.items() if path != ".git"})
+    check_paths({path: file for path, file in tree.items() if path != ".git"})
+
+
+def archive(job: Job) -> bytes:
+    check_tree(job.tree)
     check_paths(job.support)
     files = {f"{WORK[1:]}/{path}": file for path, file in job.tree.items()}
     return pack(files | {f"{SUPPORT[1:]}/{path}": file for path, file in job.support.items()})

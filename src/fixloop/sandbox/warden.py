@@ -126,11 +126,12 @@ def _wait(
     return 128 + _SIGKILL
 
 
-def _remove(root: str) -> None:
+def _remove(root: str, kept: str | None) -> None:
     # These two follow no link, at any depth.
     if os.path.lexists(root):
-        script = 'rm -rf "$1" 2>/dev/null || { chmod -R u+rwx "$1"; rm -rf "$1"; }'
-        arguments = ["sh", "-c", script, "sh", root]
+        paths = {f"{root}/{name}" for name in os.listdir(root)} - {kept} if kept else {root}
+        script = 'rm -rf "$@" 2>/dev/null || { chmod -R u+rwx "$@"; rm -rf "$@"; }'
+        arguments = ["sh", "-c", script, "sh", *paths]
         os.waitpid(os.posix_spawn("/bin/sh", arguments, {"PATH": "/usr/bin:/bin"}), 0)
 
 
@@ -141,14 +142,16 @@ def main() -> int:
     confinement = order["confinement"]
     names = {number: name for name, number in confinement[3].items()} if confinement else {}
     call("prctl", _SUBREAPER, 1, 0, 0, 0)
-    os.mkdir(root, 0o700)
+    fresh = [folder for folder in order["folders"] if folder != order["kept"]]
+    if not order["kept"]:
+        os.mkdir(root, 0o700)
     try:
-        for folder in order["folders"]:
+        for folder in fresh:
             os.mkdir(folder)
         for link, target in order["links"].items():
             os.makedirs(os.path.dirname(link), exist_ok=True)
             os.symlink(target, link)
-        for folder in [root, *order["folders"]] if user else []:
+        for folder in [root, *fresh] if user else []:
             os.chown(folder, user, user)
         ours, theirs = _socket.socketpair()
         if job := os.fork():
@@ -178,7 +181,7 @@ def main() -> int:
             _LIBC.setfsuid(0)
             _LIBC.setfsgid(0)
         _end_all()
-        _remove(root)
+        _remove(root, order["kept"])
 
 
 if __name__ == "__main__":

@@ -3,18 +3,23 @@
 import io
 import lzma
 import os
+import re
 import stat
 import tarfile
 import tokenize
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
-from typing import Literal, NamedTuple
+from functools import cache
+from pathlib import Path
+from typing import BinaryIO, Literal, NamedTuple
 
 from fixloop.errors import BadInput
 
-MAX_BYTES = 512 * 2**20
+MAX_BYTES, MAX_FILES = 512 * 2**20, 100_000
+MTIME = 946684800
+"""The time of every file in a job. Not zero: zipfile refuses dates before 1980."""
+_OUTSIDE = re.compile(r"/(?:\.|\.\.|\.git|)/")
 _LONGEST_NAME, _LONGEST_PATH = 255, 4000
 
 Mode = Literal["100644", "100755", "120000"]
@@ -88,61 +93,88 @@ def is_clutter(name: str) -> bool:
 
 
 def in_clutter(path: str) -> bool:
-    return any(map(is_clutter, path.split("/")))
+    return not CLUTTER.isdisjoint(path.split("/")) or ".pyc/" in f"{path}/" or ".pyo/" in f"{path}/"
+
+
+def size_of(tree: Tree) -> int:
+    return sum([len(file.data) for file in tree.values()])
+
+
+def folders_of(paths: Iterable[str]) -> set[str]:
+    """Every folder that holds one of the paths, at any depth."""
+    found, level = set[str](), paths
+    while level := {path.rpartition("/")[0] for path in level} - found - {""}:
+        found |= level
+    return found
+
+
+def check_size(name: object, files: int, size: int) -> None:
+    """Refuses a project that is too large to hold in memory."""
+    if files > MAX_FILES or size > MAX_BYTES:
+        most = f"{MAX_FILES:,}" if files > MAX_FILES else f"{MAX_BYTES >> 20} MiB of"
+        raise BadInput(f"{name} holds more than {most} files.")
 
 
 def check_paths(tree: Tree) -> None:
     """Refuses a tree that could not be written wholly inside one folder."""
     for path, file in tree.items():
-        if "\0" in path or {"", ".", "..", ".git"} & set(path.split("/")):
+        if "\0" in path or _OUTSIDE.search(f"/{path}/"):
             raise BadInput(f"The path {path!r} does not stay inside the project.")
-        name = os.fsencode(path)
-        if len(name) > _LONGEST_PATH or max(map(len, name.split(b"/"))) > _LONGEST_NAME:
-            raise BadInput(f"The path {path[:60]!r}... is too long.")
+        if len(path) > _LONGEST_NAME or not path.isascii():
+            name = os.fsencode(path)
+            if len(name) > _LONGEST_PATH or max(map(len, name.split(b"/"))) > _LONGEST_NAME:
+                raise BadInput(f"The path {path[:60]!r}... is too long.")
         if file.mode == "120000" and (b"\0" in file.data or not 0 < len(file.data) < _LONGEST_PATH):
             raise BadInput(f"The link {path!r} has no usable target.")
-        for parent in map(str, PurePosixPath(path).parents):
-            if parent in tree:
-                raise BadInput(f"The path {path!r} lies beneath {parent!r}, which is not a folder.")
+    if parent := min(folders_of(tree).intersection(tree), default=None):
+        path = next(path for path in tree if path.startswith(f"{parent}/"))
+        raise BadInput(f"The path {path!r} lies beneath {parent!r}, which is not a folder.")
 
 
 def read_tree(root: Path, skip: Callable[[str], bool] = lambda path: False) -> Tree:
-    """Reads files and links. No link is followed, and FIFOs, sockets and devices are left out."""
+    """Reads files and links. No link is followed, and FIFOs, sockets and devices are left out.
+
+    A folder that is too large is refused before any file is read.
+    """
     if not root.is_dir():
         raise BadInput(f"{root} is not a folder.")
-    tree: dict[str, File] = {}
-    bytes_left = MAX_BYTES
-
-    def fail(error: OSError) -> None:
-        raise error
-
+    skip, size = cache(skip), 0
     try:
-        for where, folders, files, fd in os.fwalk(root.resolve(), onerror=fail):
-            base = PurePosixPath(where).relative_to(root.resolve())
-            folders[:] = [n for n in folders if not is_clutter(n) and not skip(str(base / n))]
-            files = [n for n in files if not is_clutter(n) and not skip(str(base / n))]
-            for name in folders + files:
-                if file := _read_file(name, fd, bytes_left):
-                    tree[str(base / name)] = file
-                    bytes_left -= len(file.data)
-                    if bytes_left < 0:
-                        raise BadInput(f"{root} holds more than {MAX_BYTES >> 20} MiB of files.")
-            # fwalk would open a link's target before it declines to enter, and that may fail.
-            folders[:] = [n for n in folders if str(base / n) not in tree]
+        for count, (*_, status) in enumerate(_walk(root, skip), 1):
+            check_size(root, count, size := size + status.st_size)
+        tree = {found[0]: _read_file(*found) for found in _walk(root, skip)}
     except OSError as error:
         raise BadInput(f"Cannot read {error.filename} in {root}: {error.strerror}.") from error
     return dict(sorted(tree.items()))
 
 
-def _read_file(name: str, folder: int, bytes_left: int) -> File | None:
-    status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+def _walk(root: Path, skip: Callable[[str], bool]) -> Iterator[tuple[str, int, os.stat_result]]:
+    """Yields each file's and link's path, its open folder, and its status."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    top = root.resolve()
+    for where, folders, files, fd in os.fwalk(top, onerror=fail):
+        base = "".join(f"{part}/" for part in Path(where).relative_to(top).parts)
+        names = [n for n in folders + files if not is_clutter(n) and not skip(base + n)]
+        # fwalk would open a link's target before it declines to enter, and that may fail.
+        folders.clear()
+        for name in names:
+            status = os.stat(name, dir_fd=fd, follow_symlinks=False)
+            if stat.S_ISDIR(status.st_mode):
+                folders.append(name)
+            elif stat.S_ISLNK(status.st_mode) or stat.S_ISREG(status.st_mode):
+                yield base + name, fd, status
+
+
+def _read_file(path: str, folder: int, status: os.stat_result) -> File:
+    name = path.rpartition("/")[2]
     if stat.S_ISLNK(status.st_mode):
         return File(os.fsencode(os.readlink(name, dir_fd=folder)), "120000")
-    if not stat.S_ISREG(status.st_mode):
-        return None
     fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     with open(fd, "rb") as file:
-        data = file.read(min(status.st_size, bytes_left + 1))
+        data = file.read(status.st_size)
     return File(data, "100755" if status.st_mode & stat.S_IXUSR else "100644")
 
 
@@ -163,31 +195,37 @@ def write_tree(tree: Tree, root: Path) -> None:
 
 def pack(tree: Tree) -> bytes:
     """A tar archive. Equal trees give equal bytes."""
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
-        for path, file in sorted(tree.items()):
-            member = tarfile.TarInfo(path)
-            member.mtime = 946684800  # Not zero: zipfile refuses dates before 1980.
-            if file.mode == "120000":
-                member.type, member.linkname = tarfile.SYMTYPE, os.fsdecode(file.data)
-                archive.addfile(member)
-            else:
-                member.mode, member.size = int(file.mode[-3:], 8), len(file.data)
-                archive.addfile(member, io.BytesIO(file.data))
-    return buffer.getvalue()
+    return b"".join(pack_chunks(tree))
 
 
-def unpack(data: bytes) -> Tree:
+def pack_chunks(tree: Tree) -> list[bytes]:
+    """The pieces of `pack(tree)`, which share the files' memory."""
+    chunks = []
+    for path, file in sorted(tree.items()):
+        member = tarfile.TarInfo(path)
+        member.mtime = MTIME
+        if file.mode == "120000":
+            member.type, member.linkname, data = tarfile.SYMTYPE, os.fsdecode(file.data), b""
+        else:
+            member.mode, member.size, data = int(file.mode[-3:], 8), len(file.data), file.data
+        chunks += [member.tobuf(tarfile.GNU_FORMAT), data, bytes(-len(data) % tarfile.BLOCKSIZE)]
+    end = 2 * tarfile.BLOCKSIZE
+    return [*chunks, bytes(end + -(sum(map(len, chunks)) + end) % tarfile.RECORDSIZE)]
+
+
+def unpack(data: bytes | BinaryIO) -> Tree:
     """Reads a tar archive, compressed or not, without touching the disk."""
+    stream = io.BytesIO(data) if isinstance(data, bytes) else data
     tree: dict[str, File] = {}
     size = 0
     try:
-        with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        with tarfile.open(fileobj=stream) as archive:
             for member in archive:
                 path = member.name.removeprefix("./")
                 linked = tree.get(member.linkname.removeprefix("./")) if member.islnk() else None
                 if (size := size + (len(linked.data) if linked else member.size)) > MAX_BYTES:
                     raise BadInput(f"The archive expands to more than {MAX_BYTES >> 20} MiB.")
+                check_size("The archive", len(tree), size)
                 if in_clutter(path):
                     continue
                 if linked:

@@ -4,13 +4,13 @@ import fcntl
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from fixloop import __version__
 from fixloop.console.progress import say
@@ -23,7 +23,7 @@ REJECTED = "rejected.jsonl"
 
 Format = Literal["tasks", "trajectories", "adapter", "run", "export", "pipeline"]
 VERSIONS: dict[Format, int] = dict.fromkeys(get_args(Format), 1)
-_WORK = ("tasks.jsonl", "train.jsonl", "episodes.jsonl", "checkpoints/*")
+_WORK = ("tasks.jsonl", "train.jsonl", "episodes.jsonl", "attempts.jsonl", "checkpoints/*")
 
 
 class Record(BaseModel):
@@ -46,6 +46,14 @@ class Manifest(Record):
     """Set once the folder is complete."""
     abandoned: bool = False
     """Whether bad input stopped the work before any was kept, so other settings may reuse it."""
+
+    @field_validator("settings", "result")
+    @classmethod
+    def _with_toolset(cls, fields: dict[str, Any] | None) -> dict[str, Any] | None:
+        """Episode settings that name no toolset are from before there were two."""
+        if fields and isinstance(episode := fields.get("episode"), dict) and episode:
+            return fields | {"episode": episode | {"tools": episode.get("tools", "compact")}}
+        return fields
 
 
 class Output:
@@ -156,10 +164,10 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return found
 
 
-def open_input(path: Path, kind: Format) -> Manifest:
-    """The manifest of a complete folder."""
+def open_input(path: Path, kind: Format, unfinished: bool = False) -> Manifest:
+    """The manifest of a complete folder or, with `unfinished`, of any."""
     manifest = _read_manifest(path, kind)
-    if manifest.result is None:
+    if manifest.result is None and not unfinished:
         raise BadInput(f"{path} is unfinished. Run the command that began it again, to resume.")
     return manifest
 
@@ -225,7 +233,7 @@ def write_record(path: Path, record: Record) -> None:
     write_whole(path, record.model_dump_json(indent=2).encode() + b"\n")
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_whole(path: Path, data: bytes | Iterable[bytes]) -> None:
     """Writes a file atomically: readers see the old content or the new, never a part."""
     part = path.with_name(f".{path.name}.part")
     while True:
@@ -236,7 +244,7 @@ def write_whole(path: Path, data: bytes) -> None:
                 continue
             try:
                 file.truncate(0)
-                file.write(data)
+                file.writelines([data] if isinstance(data, bytes) else data)
                 file.flush()
                 os.fsync(file.fileno())
                 part.replace(path)
@@ -253,11 +261,15 @@ def _is_at(file: BinaryIO, path: Path) -> bool:
         return False
 
 
-def digest(*parts: bytes | str) -> str:
+def digest(*parts: bytes | str | list[bytes]) -> str:
+    """A short hash of the parts. A list counts as its chunks joined."""
     state = hashlib.sha256()
     for part in parts:
-        data = part if isinstance(part, bytes) else part.encode(errors="surrogateescape")
-        state.update(b"%d:" % len(data) + data)
+        data = part.encode(errors="surrogateescape") if isinstance(part, str) else part
+        chunks = data if isinstance(data, list) else [data]
+        state.update(b"%d:" % sum(map(len, chunks)))
+        for chunk in chunks:
+            state.update(chunk)
     return state.hexdigest()[:16]
 
 

@@ -10,21 +10,36 @@ import signal
 import subprocess
 import sys
 import tarfile
+from collections.abc import Iterator
 
 
 def _states(clutter: list[str]) -> dict[str, tuple[int, ...]]:
     """Each file's ctime, mtime and mode. No command can set a ctime back, so a change shows."""
     found: dict[str, tuple[int, ...]] = {}
-    for folder, folders, files in os.walk("."):
-        folders[:] = [name for name in folders if name not in clutter]
-        for path in (os.path.join(folder, name)[2:] for name in folders + files):
-            with contextlib.suppress(OSError):
-                if os.path.islink(path) or os.path.isfile(path):
-                    status = os.lstat(path)
-                    found[path] = (status.st_ctime_ns, status.st_mtime_ns, status.st_mode)
-                elif os.path.isdir(path) and not os.access(path, os.R_OK | os.X_OK):
-                    os.chmod(path, 0o755)  # Unreadable files would count as deleted.
+    folders = ["."]
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            if not os.access(folder, os.R_OK | os.X_OK):
+                os.chmod(folder, 0o755)  # Unreadable files would count as deleted.
+            found.update(_listed(folder, clutter, folders))
     return found
+
+
+def _listed(
+    folder: str, clutter: list[str], folders: list[str]
+) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Yields the states of a folder's files and links, and adds its subfolders to `folders`."""
+    descriptor = os.open(folder, os.O_RDONLY)  # Spares each file a walk of the whole path.
+    try:
+        for entry in os.scandir(descriptor):
+            path = f"{folder}/{entry.name}"
+            if entry.is_dir(follow_symlinks=False):
+                folders += [] if entry.name in clutter else [path]
+            elif entry.is_symlink() or entry.is_file():
+                status = entry.stat(follow_symlinks=False)
+                yield path[2:], (status.st_ctime_ns, status.st_mtime_ns, status.st_mode)
+    finally:
+        os.close(descriptor)
 
 
 def _run(command: str, seconds: float) -> int | None:

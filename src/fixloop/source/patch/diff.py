@@ -12,7 +12,8 @@ from fixloop.source.tree import File, Tree
 
 
 def changed_paths(old: Tree, new: Tree) -> list[str]:
-    return sorted(path for path in {*old, *new} if old.get(path) != new.get(path))
+    changed = [path for path, file in new.items() if old.get(path) != file]
+    return sorted([*changed, *(old.keys() - new.keys())])
 
 
 def added_lines(old: Tree, new: Tree) -> list[str]:
