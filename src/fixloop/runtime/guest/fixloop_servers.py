@@ -27,6 +27,10 @@ class Server:
         self.data = FOLDER / plan["name"]
         self._log, self._pid = self.data.with_suffix(".log"), self.data.with_suffix(".pid")
 
+    @property
+    def pid(self) -> int:
+        return int(self._pid.read_text())
+
     def start(self) -> None:
         """Returns once it takes connections. Raises OSError, with its log, if it does not."""
         with self._log.open("ab") as log:
@@ -51,7 +55,7 @@ class Server:
     def stop(self) -> None:
         """Both servers answer SIGINT by dropping their clients and saving their data."""
         with suppress(ProcessLookupError):
-            os.kill(int(self._pid.read_text()), signal.SIGINT)
+            os.kill(self.pid, signal.SIGINT)
         deadline = time.monotonic() + _SECONDS
         while self._is_running():
             if time.monotonic() > deadline:
@@ -71,7 +75,7 @@ class Server:
         return self._log.read_bytes().count(self.plan[event].encode())
 
     def _is_running(self) -> bool:
-        return os.path.exists(f"/proc/{int(self._pid.read_text())}")
+        return os.path.exists(f"/proc/{self.pid}")
 
 
 class Saved:
