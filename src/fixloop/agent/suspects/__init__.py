@@ -1,0 +1,1 @@
+"""Fault localisation: the functions that a failing reproducer points to, from visible evidence."""

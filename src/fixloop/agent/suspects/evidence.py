@@ -1,0 +1,92 @@
+"""What a failing reproducer executes, and what the visible passing tests do."""
+
+import json
+from collections.abc import Collection, Hashable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from threading import Condition
+
+from cachetools import LRUCache, cached
+from pydantic import TypeAdapter, ValidationError
+
+from fixloop.runtime.pytest_modules import events_in
+from fixloop.runtime.script import run_script
+from fixloop.runtime.testrun import is_test_file, is_test_module, pytest_arguments
+from fixloop.runtime.workspace import Workspace
+from fixloop.storage.store import Record
+
+FILES = 40
+"""The most test files that are collected."""
+SECONDS = 60
+
+
+class Executed(Record):
+    """An outermost function that the reproducer ran."""
+
+    path: str
+    name: str
+    line: int
+    end: int
+    branches: tuple[tuple[int, int, int], ...]
+    """Pairs of successive lines, each with the time when it was last taken.
+
+    The line 0 is the entry or the exit. Time counts lines, and is 0 for an import.
+    """
+    raised: int
+    """Its place in the failure's traceback, where 1 is the innermost frame, or 0."""
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The coverage of the visible tests that pass on the unedited tree."""
+
+    tests: int = 0
+    takers: Mapping[tuple[str, int, int], int] = field(default_factory=dict)
+    """How many of them take each branch: a path and two successive lines."""
+
+
+class _Report(Record):
+    event: str
+    tests: int
+    branches: list[tuple[str, int, int, int]]
+
+
+_TRACE = TypeAdapter(list[Executed])
+
+
+def trace(workspace: Workspace, script: str) -> list[Executed]:
+    """Runs the reproducer on the unedited tree. Empty if it passes, or ends its process."""
+    tree = workspace.task.tree
+    run = run_script(workspace.environment, tree, script, pristine=tree, observer="fixloop_trace")
+    with suppress(ValidationError):  # The script can write to the channel too.
+        found = _TRACE.validate_python(run.observed) if run.failed else []
+        return [each for each in found if each.path in tree and not is_test_file(each.path)]
+    return []
+
+
+def spectrum(workspace: Workspace, words: Collection[str]) -> Spectrum:
+    """Measures the visible tests: of a large suite, the files that mention most of `words`."""
+    task = workspace.task
+    suite = filter(is_test_module, task.tree) if task.test_files is None else task.test_files
+    needles = [word.encode() for word in words]
+    files = sorted(suite, key=lambda p: (-sum(n in task.tree[p].data for n in needles), p))
+    return _measure(workspace, frozenset(files[:FILES])) if files else Spectrum()
+
+
+def _content(workspace: Workspace, files: frozenset[str]) -> Hashable:
+    """Tasks share a result only if their trees are equal: a sibling's tree holds the fix."""
+    return workspace.environment, hash(frozenset(workspace.task.tree.items())), files
+
+
+@cached(LRUCache(32), key=_content, condition=Condition())
+def _measure(workspace: Workspace, files: frozenset[str]) -> Spectrum:
+    environment = workspace.environment
+    # Rewriting assertions is most of the time that pytest takes to start.
+    request = {"arguments": [*pytest_arguments(environment, files), "--assert=plain"], "seed": 0}
+    beside = {"request.json": json.dumps(request)}
+    result = environment.run("fixloop_spectrum", workspace.task.tree, beside, SECONDS)
+    for event in reversed([*events_in(result)]):
+        with suppress(ValidationError):
+            report = _Report.model_validate(event)
+            return Spectrum(report.tests, {(p, a, b): n for p, a, b, n in report.branches})
+    return Spectrum()
