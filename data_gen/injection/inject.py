@@ -10,26 +10,29 @@ from fixloop.config import MutateSettings
 from fixloop.config.tasks import IssueForm
 from fixloop.console.progress import say
 from fixloop.data_gen.injection.bug import InjectedBug, Shown, reproducer_of, visible, withhold
-from fixloop.data_gen.injection.candidates import Candidate, candidates, unusable
+from fixloop.data_gen.injection.candidates import Candidate, Revert, candidates, unusable
 from fixloop.data_gen.injection.mutation import Mutation
-from fixloop.data_gen.injection.validator import Validator
-from fixloop.data_gen.issues.issue import forms_of, write_issue
+from fixloop.data_gen.injection.reporting import Reporter
+from fixloop.data_gen.injection.validator import Outcome, Validator
+from fixloop.data_gen.issues.issue import write_issue
 from fixloop.data_gen.issues.leakage import fault_of
 from fixloop.data_gen.project.baseline import Baseline
 from fixloop.data_gen.reproducers.beyond import goes_beyond, with_new_inputs
-from fixloop.data_gen.reproducers.examples import WRONG_RESULT, Failure, exposing, failures
+from fixloop.data_gen.reproducers.examples import WRONG_RESULT, Failure, exposing_modules, failures
+from fixloop.data_gen.reproducers.reduction import EXTENTS
 from fixloop.data_gen.syntax import parse, parse_anew, words
 from fixloop.runtime.script import run_script
+from fixloop.source.patch import diff
 from fixloop.source.tree import Tree
 from fixloop.storage.store import Record
 from fixloop.tasks.task import AnswerKey, Task
 from fixloop.tasks.taskset import Entry
 
-NO_REPRODUCER = "no standalone script shows it"
+NO_REPRODUCER = "no reproducer shows it"
 UNSTABLE = "it fails differently each time"
 LEAKS = "it leaks"
-
-Broken = tuple[str, ...] | None
+_SHOWN = 1500
+"""The most characters of a finding, and of the change, that a rejection keeps."""
 
 
 class Dropped(Record):
@@ -38,6 +41,7 @@ class Dropped(Record):
     id: str
     reason: str
     evidence: str = ""
+    """What was found, and then the bug as a diff."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Made:
 
 
 class _InvalidBug(Exception):
-    """The candidate makes no valid task. The arguments are the reason, and any evidence."""
+    """The candidate makes no valid task. The arguments are the reason, and what was found."""
 
 
 class Injector:
@@ -59,7 +63,9 @@ class Injector:
     def __init__(self, baseline: Baseline, stored_as: str, settings: MutateSettings) -> None:
         self.baseline, self._stored_as, self._settings = baseline, stored_as, settings
         self._validator = Validator(baseline)
-        self._most = max(10, len(baseline.project.passing) // 4)
+        # A bug in shared code breaks many tests, and is the hardest to localise.
+        quarters = 3 if settings.hides_place else 1
+        self._most = max(10, len(baseline.project.passing) * quarters // 4)
         for reason, paths in unusable(baseline.tree, self._validator.coverage).items():
             say(f"{baseline.project.name}: no bugs go into {', '.join(paths)}: {reason}.")
 
@@ -70,77 +76,118 @@ class Injector:
     def attempt(self, candidates: Sequence[Candidate]) -> list[Made | Dropped]:
         """Validates a batch of candidates. Each result is independent of the rest of the batch."""
         trees = [self._trees(candidate) for candidate in candidates]
-        broken = iter(self._validator.broken_in([t for some in trees for t in some], self._most))
+        outcomes = iter(self._validator.outcomes([t for some in trees for t in some], self._most))
         results: list[Made | Dropped] = []
         for candidate, some in zip(candidates, trees, strict=True):
             try:
-                results.append(self._task(candidate, [(tree, next(broken)) for tree in some]))
+                results.append(self._task(candidate, [(tree, next(outcomes)) for tree in some]))
             except _InvalidBug as invalid:
-                reason, *evidence = invalid.args
-                results.append(Dropped(id=candidate.id, reason=reason, evidence="".join(evidence)))
+                reason, found = invalid.args
+                change = diff(self.baseline.tree, candidate.put_in(self.baseline.tree))
+                evidence = found if reason == LEAKS else f"{found[:_SHOWN]}\n{change[:_SHOWN]}"
+                results.append(Dropped(id=candidate.id, reason=reason, evidence=evidence))
         return results
 
     def _trees(self, candidate: Candidate) -> list[Tree]:
         """The buggy trees to test: one for each mutation alone, and last one with all of them."""
         alone = candidate.mutations if len(candidate.mutations) > 1 else ()
         trees = [candidate.put_in(self.baseline.tree, only) for only in (*alone, None)]
-        return trees if parse_anew(trees[-1][candidate.path].data) else []
+        return trees if all(parse_anew(trees[-1][path].data) for path in candidate.paths) else []
 
-    def _task(self, candidate: Candidate, runs: Sequence[tuple[Tree, Broken]]) -> Made:
+    def _task(self, candidate: Candidate, runs: Sequence[tuple[Tree, Outcome]]) -> Made:
         if not runs:
-            raise _InvalidBug("it does not compile")
-        trials = [(tree, self._usable(broken)) for tree, broken in runs]
+            raise _InvalidBug("it does not compile", "Python cannot parse the changed file.")
+        trials = [(tree, self._usable(outcome)) for tree, outcome in runs]
         buggy, failing = trials[-1]
         chance = random.Random(f"{self._settings.seed}:{candidate.id}")
-        hidden = withhold(self.baseline.tree, failing, chance)
-        each = zip(trials, candidate.mutations, strict=False)
-        found = [exposing(self.baseline, *trial, bug.name) for trial, bug in each]
-        told = [_best(*pair) for pair in zip(found, candidate.mutations, strict=True)]
-        if len(told) > 1:
-            examples = [*dict.fromkeys(failure.example for failure in told)]
-            told = failures(self.baseline.environment, buggy, examples, len(examples))
-            if len(told) < len(found):
-                raise _InvalidBug("one bug hides the other")
+        hidden = sorted({*withhold(self.baseline.tree, failing, chance), *candidate.withheld})
+        reporter = Reporter(self.baseline, candidate, self._settings)
+        found = reporter.failures(trials)
+        try:
+            told = self._told(reporter, found, trials, hidden)
+        except _InvalidBug as invalid:
+            if invalid.args[0] != NO_REPRODUCER or not all(found):
+                raise
+            # What worked beside the hidden tests does not work without them.
+            extents = EXTENTS[1:] if all(f[0].example.is_module for f in found) else EXTENTS
+            each = trials[: len(found)]
+            found = [exposing_modules(self.baseline, *trial, extents=extents) for trial in each]
+            told = self._told(reporter, found, trials, hidden)
         beyond = all(
             goes_beyond(self.baseline, tree, told, others)
             for (tree, _), others in zip(trials, found, strict=False)
         )
         if self._settings.beyond_issue and not beyond:
-            raise _InvalidBug("the hidden tests do not go beyond the issue")
-        self._prove(told, [tree for tree, _ in trials], hidden)
-        shown = self._forms(told, buggy, chance)
-        injected = InjectedBug(candidate, hidden, failing, shown, beyond)
+            passing = f"A patch for only these calls may pass them:\n{reproducer_of(told)}"
+            raise _InvalidBug("the hidden tests do not go beyond the issue", passing)
+        shown = self._forms(told, [*map(reporter.forms, told)], buggy, chance)
+        injected = InjectedBug(candidate, tuple(hidden), failing, shown, beyond)
         entry = injected.entry(self.baseline.project.name, self.baseline.tree, self._stored_as)
         self._audit(entry, buggy)
         return Made(entry, injected)
 
-    def _usable(self, broken: Broken) -> tuple[str, ...]:
-        if broken is None:
-            raise _InvalidBug("the tests hang or crash")
+    def _usable(self, outcome: Outcome) -> tuple[str, ...]:
+        if (broken := outcome.broken) is None:
+            ending = f"{outcome.hung or 'The run'} did not finish."
+            raise _InvalidBug("the tests hang or crash", ending)
         if not broken:
-            raise _InvalidBug("no test fails")
+            count = len(self.baseline.project.passing)
+            raise _InvalidBug("no test fails", f"None of the {count} tests notices this change.")
         if len(broken) > self._most:
-            raise _InvalidBug("too many tests fail")
+            raise _InvalidBug("too many tests fail", f"Over {self._most}, {_such_as(broken)}")
         return broken
+
+    def _told(
+        self,
+        reporter: Reporter,
+        found: Sequence[Sequence[Failure]],
+        trials: Sequence[tuple[Tree, Sequence[str]]],
+        hidden: Sequence[str],
+    ) -> list[Failure]:
+        """Chooses the failures to report, and proves that they make a reproducer."""
+        for some, (_, tests) in zip(found, trials, strict=False):
+            if not some:
+                alone = f"Cut from their files, the failing tests do not show it, {_such_as(tests)}"
+                raise _InvalidBug(NO_REPRODUCER, alone)
+        bugs = reporter.candidate.mutations
+        told = [_best(*pair) for pair in zip(reporter.preferred(found), bugs, strict=True)]
+        if len({failure.example.is_module for failure in told}) > 1:
+            raise _InvalidBug(NO_REPRODUCER, "One bug has a script, and the other a pytest module.")
+        if len(told) > 1:
+            examples = [*dict.fromkeys(failure.example for failure in told)]
+            told = failures(self.baseline.environment, trials[-1][0], examples, len(examples))
+            if passing := [e.script for e in examples if e not in {f.example for f in told}]:
+                raise _InvalidBug(
+                    "one bug hides the other", f"With both, this passes:\n{passing[0]}"
+                )
+        self._prove(told, [tree for tree, _ in trials], hidden)
+        return told
 
     def _prove(self, told: Sequence[Failure], buggy: Sequence[Tree], hidden: Sequence[str]) -> None:
         """Runs the reproducer as an agent would: in a fresh process, without the hidden files."""
         script, built = reproducer_of(told), self.baseline.environment
         *failing, fixed = (visible(tree, hidden) for tree in (*buggy, self.baseline.tree))
-        runs = [run_script(built, tree, script, pristine=fixed) for tree in failing]
-        fails = all(run.failed for run in runs)
-        if not (fails and run_script(built, fixed, script, pristine=fixed).passed):
-            raise _InvalidBug(NO_REPRODUCER)
-        message = told[0].message.partition("\n")[0][:200].strip()
-        if not message.startswith("raised ") and message not in runs[-1].output:
-            raise _InvalidBug(UNSTABLE)
+        for tree in (fixed, *failing):
+            run = run_script(built, tree, script, pristine=fixed)
+            if not (run.passed if tree is fixed else run.failed):
+                when = "Without" if tree is fixed else "With"
+                ending = f"{when} the bug, this {run.status}. {run.output[-400:]}\n{script}"
+                raise _InvalidBug(NO_REPRODUCER, ending)
+        message = told[0].message.strip().partition("\n")[0][:200].strip()
+        if not message.startswith("raised ") and message not in run.output:
+            raise _InvalidBug(UNSTABLE, f"First: {message}\nThen: {run.output[-400:]}")
 
-    def _forms(self, told: Sequence[Failure], buggy: Tree, chance: random.Random) -> Shown:
+    def _forms(
+        self,
+        told: Sequence[Failure],
+        fitting: Sequence[Sequence[IssueForm]],
+        buggy: Tree,
+        chance: random.Random,
+    ) -> Shown:
         """Samples issue forms until the issue passes the leakage check.
 
         The last try uses the form that reveals least.
         """
-        fitting = [[f for f in forms_of(one) if f in self._settings.forms] for one in told]
         draws: list[list[IssueForm]] = [
             [chance.choice(forms or ["script"]) for forms in fitting] for _ in range(4)
         ]
@@ -160,18 +207,21 @@ class Injector:
             raise _InvalidBug(LEAKS, str(findings[0]))
 
 
-def _best(found: Sequence[Failure], mutation: Mutation) -> Failure:
+def _such_as(tests: Sequence[str]) -> str:
+    return f"such as {', '.join(tests[:3])}"
+
+
+def _best(found: Sequence[Failure], mutation: Mutation | Revert) -> Failure:
     """Picks the failure to report.
 
-    It prefers the targeted symptom, then a failure that shows a value, then a short script.
+    It prefers a standalone script, the targeted symptom, a failure that shows a value, and brevity.
     """
-    if not found:
-        raise _InvalidBug(NO_REPRODUCER)
-    if any(map(_is_at_import, found)):
-        raise _InvalidBug("it breaks an import")
+    if broken := next(filter(_is_at_import, found), None):
+        raise _InvalidBug("it breaks an import", f"{broken.error}: {broken.message}")
     return min(
         found,
         key=lambda failure: (
+            failure.example.is_module,
             failure.symptom != mutation.aim,
             failure.symptom == WRONG_RESULT and not failure.message,
             len(failure.example.script) // 400,

@@ -14,6 +14,8 @@ from fixloop.source.tree import Tree
 BATCH = 250
 LEAST_SECONDS, SLOWDOWN = 0.25, 10
 """A test counts as hung after LEAST_SECONDS of CPU time plus SLOWDOWN times its normal time."""
+LEAST_WAIT, LONGER_WAIT = 2, 5
+"""So does one that is blocked for LEAST_WAIT seconds plus LONGER_WAIT times its normal duration."""
 
 Route = Literal["covering", "suite", "import", "cold", "hang"]
 Changes = dict[str, list[dict[str, Any]]]
@@ -24,6 +26,8 @@ class Outcome(NamedTuple):
 
     broken: tuple[str, ...] | None
     route: Route
+    hung: str | None = None
+    """The test that hung or crashed, if that is known."""
 
 
 class Validator:
@@ -49,6 +53,10 @@ class Validator:
         left = iter(trees)
         while batch := list(islice(left, BATCH)):
             known = self._forked(self.coverage, batch, most) if self.coverage else {}
+            if self._baseline.environment.lock.setup:
+                # A fork sees what the setup command made without the bug, so it only screens.
+                limit = len(self._baseline.project.passing) if most is None else most
+                known = {n: o for n, o in known.items() if not 0 < len(o.broken or ()) <= limit}
             found += [
                 known.get(index) or Outcome(self._baseline.broken_in(tree), "cold")
                 for index, tree in enumerate(batch)
@@ -97,6 +105,8 @@ class Validator:
             "facts": known.facts,
             "limits": [round(LEAST_SECONDS + SLOWDOWN * spent, 3) for spent in known.seconds],
             "import_limit": LEAST_SECONDS + 3 * known.import_seconds,
+            "waits": [round(LEAST_WAIT + LONGER_WAIT * spent, 1) for spent in known.elapsed],
+            "threaded": known.threaded,
             "most": len(tests) if most is None else most,
         }
         seconds = 2 * baseline.patience * (len(mutants) + 1)
@@ -108,7 +118,8 @@ class Validator:
                 case {"event": "begun" | "mutant", "index": int(index), **rest}:
                     route, failed = rest.get("route", "cold"), rest.get("failed")
                     broken = None if failed is None else tuple(tests[test] for test in failed)
-                    ended[index] = None if route == "cold" else Outcome(broken, route)
+                    hung = tests[rest["test"]] if rest.get("test", -1) >= 0 else None
+                    ended[index] = None if route == "cold" else Outcome(broken, route, hung)
         return ended
 
 

@@ -18,7 +18,7 @@ from fixloop.source.parsing import parse_python
 from fixloop.source.tree import Tree
 from fixloop.storage.store import digest
 
-MESSAGE_LENGTH = 240
+MESSAGE_LENGTH, MESSAGE_LINES = 240, 6
 INLINE_LENGTH = 90
 _ISSUES = TEMPLATES.overlay(trim_blocks=True, undefined=jinja2.StrictUndefined)
 
@@ -46,6 +46,9 @@ class Report:
 
 def forms_of(failure: Failure) -> list[IssueForm]:
     """The issue forms that can describe this failure in full."""
+    if failure.example.is_module:
+        is_crash = failure.symptom != WRONG_RESULT and any(f.path != SCRIPT for f in failure.frames)
+        return [form for form in ISSUE_FORMS if form in ("script", is_crash and "traceback")]
     told = _report(failure, {})
     is_call = bool(told.call and (told.got or told.error or told.raises))
     imports_only = all(step.startswith(("import ", "from ")) for step in told.steps)
@@ -69,14 +72,27 @@ def write_issue(shown: Sequence[tuple[Failure, IssueForm]], buggy: Tree, project
 
 
 def _part(failure: Failure, form: IssueForm, buggy: Tree, project: str) -> str:
-    told = _report(failure, buggy)
+    is_module = failure.example.is_module
+    told = _module_report(failure, buggy) if is_module else _report(failure, buggy)
 
     def pick(*wordings: str) -> str:
         return wordings[int(digest(told.script, told.error or "", *wordings), 16) % len(wordings)]
 
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`*", told.script))))
-    fields = {**vars(told), "pick": pick, "fence": fence, "project": project}
-    return _ISSUES.get_template(f"issues/{form}.md.jinja").render(fields).strip()
+    fenced = f"{told.script}\n{told.error}" if is_module else told.script
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`*", fenced))))
+    fields = {**vars(told), "pick": pick, "fence": fence, "project": project, "form": form}
+    template = _ISSUES.get_template(f"issues/{'module' if is_module else form}.md.jinja")
+    return template.render(fields).strip()
+
+
+def _module_report(failure: Failure, buggy: Tree) -> Report:
+    """A pytest module's report. Its `call` is the line that failed, and it always has an error."""
+    script = failure.example.script
+    lines = [line for line in failure.message.split("\n") if line.strip()][:MESSAGE_LINES]
+    error = ": ".join(filter(None, [failure.error, "\n".join(map(_shortened, lines))]))
+    own = [script.split("\n")[f.line - 1].strip() for f in failure.frames[:1] if f.path == SCRIPT]
+    trace = _traceback(failure, buggy, error)
+    return Report(script, (), "", next(iter(own), None), None, None, None, error, trace)
 
 
 def _report(failure: Failure, buggy: Tree) -> Report:

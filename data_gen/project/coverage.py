@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from fixloop.console.working import working
 from fixloop.data_gen.project.baseline import Baseline
 from fixloop.data_gen.project.forking import events, suite_request
 from fixloop.data_gen.project.layout import source_files
@@ -31,7 +32,11 @@ class Coverage:
     files: dict[str, CoverageRun]
     seconds: list[float]
     """The processor time of each test."""
+    elapsed: list[float]
+    """The wall-clock time of each test."""
     import_seconds: float = 0
+    threaded: bool = False
+    """Whether importing the project starts a thread, so that it cannot be forked afterwards."""
     modules: list[str] = field(default_factory=list)
     always: int = 0
     """Tests to run for every mutant, because they start a process or read the source."""
@@ -46,14 +51,16 @@ class Coverage:
 def measure_coverage(baseline: Baseline) -> Coverage | None:
     """Measures per-test coverage. Returns None if the suite does not pass in a forked process."""
     # Rewriting assertions is most of the time that pytest takes to start. Few suites need it.
-    return _measure(baseline, ["--assert=plain"]) or _measure(baseline, [])
+    with working(f"{baseline.project.name}: finding the lines that each test runs"):
+        return _measure(baseline, ["--assert=plain"]) or _measure(baseline, [])
 
 
 def _measure(baseline: Baseline, arguments: list[str]) -> Coverage | None:
     tests, sources = baseline.project.passing, source_files(baseline.tree)
     request = suite_request(baseline.environment, tests, baseline.patience, arguments)
     seconds = 4 * baseline.patience + len(tests)
-    found = Coverage(request, {path: CoverageRun() for path in sources}, [0.0] * len(tests))
+    files = {path: CoverageRun() for path in sources}
+    found = Coverage(request, files, [0.0] * len(tests), [0.0] * len(tests))
     in_order: dict[int, int] = {}
     alone: dict[int, int] = {}
     passed, ended = 0, False
@@ -74,13 +81,14 @@ def _measure(baseline: Baseline, arguments: list[str]) -> Coverage | None:
                     runners[probe] = runners.get(probe, 0) | bit
                 found.always |= bit if event["opaque"] else 0
                 found.seconds[test] = max(found.seconds[test], event["seconds"])
+                found.elapsed[test] = max(found.elapsed[test], event["elapsed"])
                 passed |= bit if how == "in_order" and event["passed"] else 0
             case {"event": "group", "tests": list(members)}:
                 found.groups.append(sum(1 << test for test in {*members}))
             case {"event": "shared", "names": list(names), "facts": list(facts)}:
                 found.shared, found.facts = {*names}, facts
-            case {"event": "surveyed"}:
-                ended = True
+            case {"event": "surveyed", "threaded": bool(threaded)}:
+                ended, found.threaded = True, threaded
     everything = (1 << len(tests)) - 1
     for probe in in_order.keys() | alone.keys():
         # If a test reaches a line only after other tests (a cache hit, say), it depends on them.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from copy import deepcopy
 
 from fixloop.data_gen.project.baseline import Baseline
-from fixloop.data_gen.reproducers.examples import Example, Failure, errors
+from fixloop.data_gen.reproducers.examples import Failure, errors
 from fixloop.data_gen.reproducers.slicing import inputs_of
 from fixloop.data_gen.syntax import Function, parse
 from fixloop.source.parsing import parse_python
@@ -19,8 +19,13 @@ _MOST_FAILURES = 2
 def with_new_inputs(told: Sequence[Failure], found: Sequence[Failure]) -> list[Failure]:
     """The failing checks that use a literal which the issue does not.
 
-    That literal may never reach the bug.
+    That literal may never reach the bug. A pytest module's inputs may come from its fixtures,
+    so any other module counts.
     """
+    found = [failure for failure in found if failure.example.is_module == told[0].example.is_module]
+    if told[0].example.is_module:
+        shown = {failure.example.script for failure in told}
+        return [failure for failure in found if failure.example.script not in shown]
     known = frozenset[str]().union(*(inputs_of(failure.example.script) for failure in told))
     return [failure for failure in found if inputs_of(failure.example.script) - known]
 
@@ -32,19 +37,14 @@ def goes_beyond(
     if not (others := with_new_inputs(told, found)):
         return False
     # Run the issue's examples twice: arguments that vary, such as the time, would never match.
-    own = [_marked(failure, learning) for learning in (True, False) for failure in told]
-    examples = own + [_marked(failure, False) for failure in others]
+    own = [failure.example for failure in told] * 2
+    examples = own + [failure.example for failure in others]
     tree = _special_cased(buggy, baseline.tree)
-    raised = errors(baseline.environment, tree, examples, _MOST_FAILURES)
+    raised = errors(baseline.environment, tree, examples, _MOST_FAILURES, len(told))
     return all(raised.get(place) == "" for place in range(len(own))) and any(
         _kind(raised.get(place, "")) == _kind(failure.error)
         for place, failure in enumerate(others, len(own))
     )
-
-
-def _marked(failure: Failure, learning: bool) -> Example:
-    start = f"import fixloop_calls\nfixloop_calls.begin({learning})\n"
-    return Example(failure.example.test, start + failure.example.script)
 
 
 def _kind(error: str) -> str:

@@ -1,33 +1,41 @@
-"""Examples: scripts sliced from passing tests. One that fails on a bug becomes its reproducer."""
+"""Examples: scripts and pytest modules cut from passing tests. One that fails is a reproducer."""
 
 import ast
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from functools import cached_property
+from itertools import product, zip_longest
 from typing import Any, NamedTuple
 
 from fixloop.data_gen.project.baseline import Baseline
+from fixloop.data_gen.reproducers.reduction import EXTENTS, Extent, reductions
 from fixloop.data_gen.reproducers.slicing import slices
 from fixloop.data_gen.syntax import parse
 from fixloop.runtime.environment import Environment
-from fixloop.runtime.testrun import function_of
+from fixloop.runtime.pytest_modules import events_in, is_pytest_module, run_modules
+from fixloop.runtime.testrun import TEST_SECONDS, function_of, is_test_file
 from fixloop.runtime.workspace import stable
 from fixloop.source.tree import Tree
 
 WRONG_RESULT = "wrong_result"
 SCRIPT = "<example>"
 FIRST_TESTS, MOST_TESTS = 8, 40
-SCRIPTS_TRIED = 160
+SCRIPTS_TRIED, MODULES_TRIED = 160, 32
+JOB_SECONDS = 600
 FAILURES_WANTED = 10
 
 
 @dataclass(frozen=True)
 class Example:
-    """A standalone script, and the test that it was sliced from."""
+    """A standalone script or a pytest module, and the test that it was cut from."""
 
     test: str
     script: str
+
+    @cached_property
+    def is_module(self) -> bool:
+        return is_pytest_module(self.script)
 
 
 class Frame(NamedTuple):
@@ -49,6 +57,10 @@ class Failure:
     @property
     def symptom(self) -> str:
         """The exception's name, unless it is only the script's own check that failed."""
+        if self.example.is_module and self.error in ("AssertionError", "Failed"):
+            # Its checks may be in a helper of the suite, or in a function that the project calls.
+            is_check = all(f.path == SCRIPT or is_test_file(f.path) for f in self.frames[-1:])
+            return WRONG_RESULT if is_check else self.error
         is_check = all(frame.path == SCRIPT for frame in self.frames)
         return WRONG_RESULT if self.error == "AssertionError" and is_check else self.error
 
@@ -60,7 +72,8 @@ def cut(baseline: Baseline, tests: Iterable[str], whole: bool = False) -> list[E
         for script in slices(baseline.tree, test, baseline.parameters.get(test, {}), whole):
             found.setdefault(script, Example(test, script))
     # Sort only roughly by length: a test's first check is typical, and its shortest is trivial.
-    return sorted(found.values(), key=lambda example: len(example.script) // 120)[:SCRIPTS_TRIED]
+    scripts = [example for example in found.values() if not example.is_module]
+    return sorted(scripts, key=lambda example: len(example.script) // 120)[:SCRIPTS_TRIED]
 
 
 def collect(baseline: Baseline, tests: Iterable[str]) -> list[Example]:
@@ -73,15 +86,53 @@ def collect(baseline: Baseline, tests: Iterable[str]) -> list[Example]:
 def exposing(
     baseline: Baseline, buggy: Tree, tests: Sequence[str], name: str = ""
 ) -> list[Failure]:
-    """Finds slices of `tests` that fail in `buggy` and pass in the unchanged project.
+    """Finds examples that fail in `buggy` and pass in the unchanged project.
 
+    They are slices of `tests` if any will do, and otherwise pytest modules.
     Tests that are named after the function `name` are tried first, and a few are usually enough.
     """
+    rounds = product(_few_and_more(tests, name), (False, True))
+    scripts = (cut(baseline, some, whole) for some, whole in rounds)
+    return _first(baseline, buggy, scripts) or exposing_modules(baseline, buggy, tests, name)
+
+
+def exposing_modules(
+    baseline: Baseline,
+    buggy: Tree,
+    tests: Sequence[str],
+    name: str = "",
+    extents: Sequence[Extent] = EXTENTS,
+) -> list[Failure]:
+    """As `exposing`, but finds only pytest modules."""
+    rounds = product(extents, _few_and_more(tests, name))
+    return _first(baseline, buggy, (_reduced(baseline, some, extent) for extent, some in rounds))
+
+
+def _reduced(baseline: Baseline, tests: Sequence[str], extent: Extent) -> list[Example]:
+    """Reduces tests to pytest modules: each test's first, then each one's second, and so on."""
+    each = [
+        [
+            Example(test, source)
+            for source in reductions(baseline.tree, test, baseline.parameters.get(test, {}), extent)
+        ]
+        for test in tests
+    ]
+    found = {one.script: one for turn in zip_longest(*each) for one in turn if one}
+    # The last of each is the whole test, which is sure to fail.
+    tried = dict.fromkeys([*[*found.values()][:MODULES_TRIED], *(s[-1] for s in each if s)])
+    return [example for example in tried if example.is_module]
+
+
+def _few_and_more(tests: Sequence[str], name: str) -> tuple[list[str], list[str]]:
     chosen = _in_turn(sorted(tests, key=lambda test: name.strip("_").lower() not in test.lower()))
-    few, more = chosen[:FIRST_TESTS], chosen[FIRST_TESTS:MOST_TESTS]
+    return chosen[:FIRST_TESTS], chosen[FIRST_TESTS:MOST_TESTS]
+
+
+def _first(baseline: Baseline, buggy: Tree, rounds: Iterable[list[Example]]) -> list[Failure]:
+    """The failures of the first round that has any which pass without the bug."""
     tried: set[str] = set()
-    for some, whole in ((few, False), (few, True), (more, False), (more, True)):
-        untried = [each for each in cut(baseline, some, whole) if each.script not in tried]
+    for examples in rounds:
+        untried = [each for each in examples if each.script not in tried]
         tried.update(example.script for example in untried)
         while failed := failures(baseline.environment, buggy, untried, FAILURES_WANTED):
             if passing := passing_alone(baseline, [failure.example for failure in failed]):
@@ -127,29 +178,37 @@ def passing_alone(baseline: Baseline, examples: Sequence[Example]) -> list[Examp
 
 
 def errors(
-    environment: Environment, tree: Tree, examples: Sequence[Example], most: int
+    environment: Environment, tree: Tree, examples: Sequence[Example], most: int, learners: int
 ) -> dict[int, str]:
     """Maps each example's index to the name of its exception, or "" if it passes.
 
     One that hangs, crashes or is not reached is absent.
+    `guest.fixloop_calls` records the calls of the first `learners` examples.
     """
-    outcomes = _run(environment, tree, examples, most)
+    outcomes = _run(environment, tree, examples, most, learners)
     return {outcome["index"]: outcome.get("error", "") for outcome in outcomes}
 
 
 def _run(
-    environment: Environment, tree: Tree, examples: Sequence[Example], most: int | None
+    environment: Environment,
+    tree: Tree,
+    examples: Sequence[Example],
+    most: int | None,
+    learners: int = 0,
 ) -> Iterator[dict[str, Any]]:
-    """Runs the examples in the sandbox and yields their results, stopping after `most` failures."""
+    """Runs examples of one kind and yields their results, stopping after `most` failures."""
     if not (scripts := [example.script for example in examples]):
         return
+    options = {"most": most, "learners": learners}
+    if examples[0].is_module:
+        result = run_modules(
+            environment, tree, scripts, JOB_SECONDS, test_seconds=TEST_SECONDS, **options
+        )
+        yield from (e for e in events_in(result) if e.get("outcome") in ("passed", "failed"))
+        return
     preload = sorted({module for script in scripts for module in _imports(script)})
-    files = {"request.json": json.dumps({"scripts": scripts, "preload": preload, "most": most})}
-    for line in environment.run("fixloop_examples", tree, files, seconds=600).channel.splitlines():
-        try:
-            yield json.loads(line)
-        except ValueError:  # The job was stopped in the middle of a line.
-            return
+    files = {"request.json": json.dumps({"scripts": scripts, "preload": preload, **options})}
+    yield from events_in(environment.run("fixloop_examples", tree, files, JOB_SECONDS))
 
 
 def _imports(script: str) -> Iterator[str]:

@@ -108,7 +108,7 @@ class Plain(ast.NodeTransformer):
         name, call = self._callee(last.context_expr), last.context_expr
         if not isinstance(call, ast.Call):
             return node
-        if name == "self.subTest":
+        if name in ("self.subTest", "subtests.test"):
             body = node.body
         elif name in _RAISES and call.args:
             patterns = [*call.args[1:], *(word.value for word in call.keywords)]

@@ -23,7 +23,7 @@ MAX_CASES = 24
 _SET_UP = ("setUpClass", "setup_class", "setUp", "setup_method", "setup")
 _PATCH = re.compile(r"\b(freeze_time|travel|patch|patch\.object|patch\.dict)$")
 _FOLDER = "{0} = pathlib.Path(tempfile.mkdtemp())"
-_BUILT_IN = {"tmp_path": _FOLDER, "tmpdir": _FOLDER, "request": ""}
+_BUILT_IN = {"tmp_path": _FOLDER, "tmpdir": _FOLDER, "request": "", "subtests": ""}
 
 
 def blocks(
@@ -86,7 +86,7 @@ def _cases(
     for decorator in chain.from_iterable(node.decorator_list for node in marked):
         match decorator:
             case ast.Call(ast.Attribute(attr="parametrize"), [header, table, *_]):
-                names = ast.unparse(header).translate(dict.fromkeys(b"'\"()[],", " ")).split()
+                names = parameter_names(header)
                 if not {*names} <= {*known}:
                     rows = [*_rows(module, names, table)]
                     tables.append([row for row in rows if _agrees(row, known)] or rows)
@@ -98,12 +98,31 @@ def _rows(module: Module, names: list[str], table: ast.expr) -> Iterator[dict[st
     if isinstance(table, ast.Name) and isinstance(named := module.lookup(table.id), ast.Assign):
         table = named.value
     for row in table.elts if isinstance(table, ast.List | ast.Tuple) else []:
-        if isinstance(row, ast.Call) and ast.unparse(row.func).endswith("param"):
-            cells = row.args
-        else:
-            cells = row.elts if isinstance(row, ast.List | ast.Tuple) and names[1:] else [row]
-        if len(cells) == len(names):
-            yield dict(zip(names, cells, strict=True))
+        if values := _values(names, row):
+            yield values
+
+
+def parameter_names(header: ast.expr) -> list[str]:
+    return ast.unparse(header).translate(dict.fromkeys(b"'\"()[],", " ")).split()
+
+
+def agreeing_rows(
+    names: list[str], rows: Sequence[ast.expr], known: Mapping[str, ast.expr]
+) -> list[ast.expr]:
+    """The rows of a parametrize table that have most of the values which pytest reported."""
+    scores = [
+        sum(_agrees({name: cell}, known) for name, cell in _values(names, row).items())
+        for row in rows
+    ]
+    return [row for row, score in zip(rows, scores, strict=True) if score == max(scores)]
+
+
+def _values(names: list[str], row: ast.expr) -> dict[str, ast.expr]:
+    if isinstance(row, ast.Call) and ast.unparse(row.func).endswith("param"):
+        cells = row.args
+    else:
+        cells = row.elts if isinstance(row, ast.List | ast.Tuple) and names[1:] else [row]
+    return dict(zip(names, cells, strict=True)) if len(cells) == len(names) else {}
 
 
 def _agrees(row: Mapping[str, ast.expr], known: Mapping[str, ast.expr]) -> bool:

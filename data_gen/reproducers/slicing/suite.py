@@ -1,7 +1,7 @@
 """Reads a test module as if its conftest files and helper modules were written into it."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import lru_cache
 from pathlib import PurePosixPath
 
@@ -44,25 +44,31 @@ class Module:
             return
         self._read.add(path)
         for statement in module.body:
-            if isinstance(statement, ast.ImportFrom) and (helper := self._helper(path, statement)):
+            if isinstance(statement, ast.ImportFrom) and (
+                helper := imported_file(self._sources, path, statement)
+            ):
                 yield from self._flatten(helper)
                 for name in statement.names:
                     yield from (
                         assign(name.asname, ast.Name(name.name, ast.Load())) if name.asname else ()
                     )
             else:
-                yield from one_name_each(_without_docstrings(statement), path)
+                statement = without_docstrings(statement)
+                if isinstance(statement, Function):
+                    drop_annotations(statement)
+                yield from one_name_each(statement, path)
 
-    def _helper(self, path: str, statement: ast.ImportFrom) -> str | None:
-        """The test suite file that an import refers to, if any."""
-        parts = statement.module.split(".") if statement.module else []
-        folders = list(PurePosixPath(path).parents)
-        for folder in folders[statement.level - 1 : statement.level] or folders:
-            place = folder.joinpath(*parts)
-            for file in (f"{place}.py", f"{place}/__init__.py"):
-                if file in self._sources:
-                    return file
-        return None
+
+def imported_file(files: Container[str], path: str, statement: ast.ImportFrom) -> str | None:
+    """The file among `files` that an import in the file `path` refers to, if any."""
+    parts = statement.module.split(".") if statement.module else []
+    folders = list(PurePosixPath(path).parents)
+    for folder in folders[statement.level - 1 : statement.level] or folders:
+        place = folder.joinpath(*parts)
+        for file in (f"{place}.py", f"{place}/__init__.py"):
+            if file in files:
+                return file
+    return None
 
 
 def module_of(tree: Tree, path: str) -> Module:
@@ -90,14 +96,16 @@ def _is_dotted_import(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Import) and "." in statement.names[0].name
 
 
-def _without_docstrings(statement: ast.stmt) -> ast.stmt:
-    """Strips docstrings, and also annotations, whose names a script would have to import."""
+def without_docstrings(statement: ast.stmt) -> ast.stmt:
     statement = clone(statement)
     for node in ast.walk(statement):
         if isinstance(node, Function | ast.ClassDef) and ast.get_docstring(node) is not None:
             node.body = node.body[1:] or [ast.Pass()]
-    if isinstance(statement, Function):
-        statement.returns = None
-        for argument in statement.args.args:
-            argument.annotation = None
     return statement
+
+
+def drop_annotations(function: Function) -> None:
+    """Removes a function's annotations, whose names a reproducer would have to import."""
+    function.returns = None
+    for argument in function.args.args:
+        argument.annotation = None

@@ -80,7 +80,7 @@ def test_table():
 """
 TABLE = "def first():\n    return [5][0]\nFIRST = first()\n"
 TREE = tree_of({"calc.py": SOURCE, "table.py": TABLE, "test_calc.py": TESTS})
-SETTINGS = MutateSettings(sources=("sample:shop",))
+SETTINGS = MutateSettings(sources=("sample:shop",), mix="easy")
 
 
 def bug(function, old, new, path="calc.py"):
@@ -109,7 +109,11 @@ def injector():
 
 
 def test_invalid_bugs_are_dropped_with_their_reason(injector):
-    assert [row.reason for row in injector.attempt([*DROPPED.values()])] == [*DROPPED]
+    rows = injector.attempt([*DROPPED.values()])
+    assert [row.reason for row in rows] == [*DROPPED]
+    found = ["test_count did not", "test_base[1]", "21 tests", "parse", "First: got", "IndexError"]
+    for row, finding, candidate in zip(rows, found, DROPPED.values(), strict=True):
+        assert finding in row.evidence and candidate.mutations[0].text.decode() in row.evidence
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from fixloop.data_gen.injection.mutation import mutations
-from fixloop.data_gen.injection.validator import Validator
+from fixloop.data_gen.injection.validator import Outcome, Validator
 from fixloop.data_gen.project.baseline import measure
 from fixloop.data_gen.project.layout import source_files
 from fixloop.data_gen.project.sources import fetch
@@ -204,6 +204,7 @@ BUGS = {
     "another process": ('"hello"', '"bye"', "covering", "command"),
     "late import": ("def one():\n    return 1", "def one():\n    return 2", "covering", "late"),
     "hang": ("n -= 1", "n += 0", "hang", None),
+    "deadlock": ("return a + b", "os.read(os.pipe()[0], 1)", "hang", None),
     "exit": ("return a + b", "os._exit(0)", "hang", None),
 }
 
@@ -239,8 +240,10 @@ def outcomes(validator):
 @pytest.mark.parametrize("name", BUGS)
 def test_each_route_gives_the_cold_runs_list(baseline, outcomes, name):
     old, new, route, broken = BUGS[name]
-    assert outcomes[name] == (ids(broken), route)
-    if name != "hang":  # That would wait for the whole time limit.
+    assert outcomes[name][:2] == (ids(broken), route)
+    if broken is None:
+        assert outcomes[name].hung == ids("count_down" if name == "hang" else "add")[0]
+    if name not in ("hang", "deadlock"):  # That would wait for the whole time limit.
         assert baseline.broken_in(edited(old, new)) == ids(broken)
 
 
@@ -248,7 +251,7 @@ def test_two_bugs_in_one_file_and_changes_beyond_the_source(validator):
     two = edited("+ self.__extra", "- self.__extra", edited("        result += number\n", ""))
     trees = [two, TREE | tree_of({"data.txt": ""}), edited("a + b", "a +")]
     found = validator.outcomes(trees)
-    assert found[:2] == [(ids("child total"), "covering"), (ids("data"), "cold")]
+    assert found[:2] == [Outcome(ids("child total"), "covering"), Outcome(ids("data"), "cold")]
     assert len(found[2].broken) == (TESTS + ORDERED).count("def test")
 
 
@@ -256,14 +259,13 @@ def test_a_mass_failure_is_cut_short(validator):
     assert validator.broken_in([edited("n * n", "n + n")], most=0) == [ids("square")]
 
 
-def test_a_project_that_starts_a_thread_at_import_is_run_cold(capsys):
-    source = "import threading, time\n"
-    source += "threading.Thread(target=time.sleep, args=[60], daemon=True).start()\n"
-    tests = "import lib\ndef test_add(): assert lib.add(1, 2) == 3"
+def test_a_project_that_starts_a_thread_at_import_is_imported_for_each_bug():
+    source = "from concurrent.futures import ThreadPoolExecutor\n"
+    source += "POOL = ThreadPoolExecutor(1)\nPOOL.submit(int).result()\n"
+    tests = "import lib\ndef test_add(): assert lib.POOL.submit(lib.add, 1, 2).result() == 3"
     tree = tree_of({"lib.py": source + "def add(a, b):\n    return a + b\n", "test_lib.py": tests})
     found = Validator(measure(tree, "lib")).outcomes([edited("a + b", "a - b", tree)])
-    assert found == [(ids("add"), "cold")]
-    assert "cannot be forked" in capsys.readouterr().err
+    assert found == [Outcome(ids("add"), "import")]
 
 
 def test_random_bugs_get_the_cold_runs_lists_under_landlock(monkeypatch):

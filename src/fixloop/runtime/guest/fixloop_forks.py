@@ -3,35 +3,49 @@
 from __future__ import annotations
 
 import gc
+import math
 import mmap
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fixloop.runtime.guest.fixloop_disk import Disk
+    from fixloop.runtime.guest.fixloop_idle import TICK, is_blocked, wait
     from fixloop.runtime.guest.fixloop_memory import Memory
     from fixloop.runtime.guest.fixloop_pytest import Reporter, function_of, silence
 else:
     from fixloop_disk import Disk
+    from fixloop_idle import TICK, is_blocked, wait
     from fixloop_memory import Memory
     from fixloop_pytest import Reporter, function_of, silence
 
 import pytest
 
+_ENDED, _MAY_BLOCK = range(2)
+_own = memoryview(bytearray(16)).cast("d")
+"""What this process shares with its parent: whether it finished, and how long it may block."""
+
 
 def in_fork(work: Callable[[], object], seconds: float) -> bool:
-    """Runs `work` in a fork, and returns whether it finished. Kills any process that it left."""
-    ended = mmap.mmap(-1, 1)
+    """Runs `work` in a fork, and returns whether it finished. Kills any process that it left.
+
+    It is stopped after `seconds`, unless that is 0, or at a `limit` that it sets itself.
+    """
+    global _own
+    shared = memoryview(mmap.mmap(-1, 16)).cast("d")
+    shared[_MAY_BLOCK], started = math.inf, time.monotonic()
     if not (child := os.fork()):
         try:
+            _own = shared
             with suppress(OSError):
                 os.setpgid(0, 0)
             work()
-            ended[0] = 1
+            shared[_ENDED] = 1
         finally:
             os._exit(0)
 
@@ -40,26 +54,16 @@ def in_fork(work: Callable[[], object], seconds: float) -> bool:
             with suppress(OSError):
                 kill(child, signal.SIGKILL)
 
-    discounted = 0.0
-
-    def on_time_out(*_: object) -> None:
-        nonlocal discounted
-        waited = _queued(child) - discounted
-        discounted += waited
-        if waited > 0.01:
-            signal.setitimer(signal.ITIMER_REAL, waited)
-        else:
+    def on_tick() -> None:
+        if shared[_MAY_BLOCK] < math.inf and is_blocked(child):
+            shared[_MAY_BLOCK] -= TICK
+        if shared[_MAY_BLOCK] < 0 or 0 < seconds < time.monotonic() - started - _queued(child):
             stop()
 
-    previous = signal.signal(signal.SIGALRM, on_time_out)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
-    signal.setitimer(signal.ITIMER_REAL, 0)
-    signal.signal(signal.SIGALRM, previous)
+    wait(child, on_tick)
     stop()
     os.waitpid(child, 0)
-    with ended:
-        return bool(ended[0])
+    return bool(shared[_ENDED])
 
 
 def _queued(pid: int) -> float:
@@ -69,9 +73,13 @@ def _queued(pid: int) -> float:
     return 0
 
 
-def limit_cpu(seconds: float) -> None:
-    """Kills this process after that much CPU time, even in a loop that never returns to Python."""
-    signal.setitimer(signal.ITIMER_PROF, seconds)
+def limit(cpu: float = 0, blocked: float = math.inf) -> None:
+    """Kills this fork once it has used that much CPU time, or has been blocked for that long.
+
+    That works even in a call that never returns to Python. Each call replaces the last limits.
+    """
+    signal.setitimer(signal.ITIMER_PROF, cpu)
+    _own[_MAY_BLOCK] = blocked
 
 
 class Forking(Reporter):
@@ -85,6 +93,8 @@ class Forking(Reporter):
         self.number = {test: number for number, test in enumerate(request["only"])}
         self.items: list[tuple[int, pytest.Item]] = []
         self._outcomes: list[bool] = []
+        self.running = memoryview(mmap.mmap(-1, 8)).cast("q")
+        """For the parent to read: the test that a fork was in when it ended, or -1."""
 
     def serve(self) -> None:
         raise NotImplementedError
@@ -120,14 +130,22 @@ class Forking(Reporter):
             self._outcomes.append(report.passed and not hasattr(report, "wasxfail"))
 
     def each(
-        self, items: Sequence[tuple[int, pytest.Item]], limits: Sequence[float] = ()
+        self,
+        items: Sequence[tuple[int, pytest.Item]],
+        limits: Sequence[float] = (),
+        waits: Sequence[float] = (),
     ) -> Iterator[tuple[int, bool]]:
-        """Runs the tests in turn, and yields each one's number and whether it passed."""
+        """Runs the tests in turn, and yields each one's number and whether it passed.
+
+        `limits` and `waits` give each test's limits on CPU time and on blocked time.
+        """
         for (number, item), (_, following) in zip(items, [*items[1:], (0, None)]):
-            limit_cpu(limits[number] if limits else 0)
+            limit(limits[number] if limits else 0, waits[number] if waits else math.inf)
+            self.running[0] = number
             self._outcomes = []
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-            limit_cpu(0)
+            self.running[0] = -1
+            limit()
             yield number, bool(self._outcomes) and all(self._outcomes)
 
     def among(self, mask: int) -> list[tuple[int, pytest.Item]]:

@@ -2,7 +2,8 @@
 
 A module's outcome is "failed" at its first failing test. Otherwise it is "error" if it could not
 be collected or a fixture failed, "passed" if a test passed, and "none" if no test ran.
-The request may give an `observer`, `test_seconds`, and the `most` failed modules to wait for.
+The request may give an `observer`, `test_seconds`, the `most` failed modules to wait for, and how
+many modules are `learners`, whose calls `fixloop_calls` records.
 """
 
 from __future__ import annotations
@@ -62,7 +63,7 @@ class Modules(Session):
     def _note(self, path: str, outcome: str, text: str, error: BaseException | None = None) -> None:
         if path in self.ends and _RANKS.index(outcome) > _RANKS.index(self.ends[path]["outcome"]):
             self.ends[path] = {"outcome": outcome, "output": text}
-            if error:
+            if error is not None:
                 self.ends[path].update(script.describe(error, path, _WORK))
 
     def _note_error(self, path: str, outcome: str, error: BaseException) -> None:
@@ -114,6 +115,8 @@ class Modules(Session):
         items = [item for path in self.paths for item in own if str(item.fspath) == path]
         failures = 0
         for index, path in enumerate(self.paths):
+            if self.request.get("learners"):
+                import_module("fixloop_calls").begin(index < self.request["learners"])
             for item, following in zip(items, [*items[1:], None]):
                 is_over = self.ends[path]["outcome"] == "failed" and path == self.paths[-1]
                 if str(item.fspath) == path and not is_over:
@@ -128,8 +131,8 @@ class Modules(Session):
         os._exit(0)
 
     def _run(self, item: pytest.Item, following: pytest.Item | None) -> None:
-        if seconds := self.request.get("test_seconds"):
-            faulthandler.dump_traceback_later(seconds, exit=True, file=2)
+        if self.request.get("test_seconds"):
+            faulthandler.dump_traceback_later(self.request["test_seconds"], exit=True, file=2)
         self.begin(item.nodeid)
         if self.observer:
             self.observer.start(str(item.fspath))

@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fixloop.runtime.guest.fixloop_disk import WORK, Disk
-    from fixloop.runtime.guest.fixloop_forks import Forking, in_fork, limit_cpu
+    from fixloop.runtime.guest.fixloop_forks import Forking, in_fork, limit
     from fixloop.runtime.guest.fixloop_memory import Memory
     from fixloop.runtime.guest.fixloop_pytest import read_request, run
     from fixloop.runtime.guest.fixloop_swap import Edit, NeedsImport, live_code, moved
 else:
     from fixloop_disk import WORK, Disk
-    from fixloop_forks import Forking, in_fork, limit_cpu
+    from fixloop_forks import Forking, in_fork, limit
     from fixloop_memory import Memory
     from fixloop_pytest import read_request, run
     from fixloop_swap import Edit, NeedsImport, live_code, moved
@@ -42,7 +42,10 @@ class Mutants(Forking):
 
     def main(self) -> None:
         disk = Disk()
-        in_fork(partial(run, self), 0)
+        if self.request["threaded"]:
+            self.states[:] = bytes([_NEEDS_IMPORT]) * len(self.mutants)
+        else:
+            in_fork(partial(run, self), 0)
         if _WAITING in self.states[:] or self.spoilt[0]:
             return
         for path, source in self.sources.items():
@@ -61,7 +64,7 @@ class Mutants(Forking):
                 self._close(index)
 
     def _import(self) -> None:
-        limit_cpu(self.request["import_limit"])
+        limit(self.request["import_limit"])
         run(self)
 
     def serve(self) -> None:
@@ -99,7 +102,7 @@ class Mutants(Forking):
 
     def _close(self, index: int) -> None:
         if self.states[index] != _DONE:
-            self.send(event="mutant", index=index, route="hang")
+            self.send(event="mutant", index=index, route="hang", test=self.running[0])
             self.states[index] = _DONE
 
     def _plan(self, index: int, live: dict[str, Any]) -> tuple[list[Any], int]:
@@ -144,7 +147,9 @@ class Mutants(Forking):
     def _test(self, index: int, route: str, tests: int, memory: Memory | None = None) -> None:
         most = self.request["most"]
         failed = {*self.number.values()} - {number for number, _ in self.items}
-        for number, passed in self.each(self.among(tests), self.request["limits"]):
+        for number, passed in self.each(
+            self.among(tests), self.request["limits"], self.request["waits"]
+        ):
             if not passed:
                 failed.add(number)
             if len(failed) > most:
@@ -163,6 +168,7 @@ class Mutants(Forking):
     def _written(self, index: int, disk: Disk) -> Iterator[None]:
         """Writes a mutant to disk for the block, so that late imports and subprocesses see it."""
         self.send(event="begun", index=index)
+        self.running[0] = -1
         for path, changes in self.mutants[index].items():
             lines = self.sources[path].splitlines(keepends=True)
             for change in reversed(changes):

@@ -175,10 +175,11 @@ class Reporter(Session):
         error = call.excinfo.value
         if report.when == "collect":
             error = error.__cause__ or error
+        steps = traceback.walk_tb(error.__traceback__)
         frames = [
             f"{path[len(_WORK) :]}:{line}: {linecache.getline(path, line).strip()}"
-            for frame, line in traceback.walk_tb(error.__traceback__)
-            if (path := frame.f_code.co_filename).startswith(_WORK) and line
+            for path, line in ((frame.f_code.co_filename, line) for frame, line in steps)
+            if path.startswith(_WORK) and line
         ]
         frames[1:-4] = ["..."] * (len(frames) > 5)
         message = "".join(traceback.format_exception_only(type(error), error)).splitlines()
@@ -217,7 +218,8 @@ def silence(session: pytest.Session) -> None:
     for kind in (nodes.Node, pytest.Function):
         kind._repr_failure_py = lambda *_, **__: ""  # type: ignore[assignment,method-assign]
     plugins = session.config.pluginmanager
-    if terminal := plugins.get_plugin("terminalreporter"):
+    terminal = plugins.get_plugin("terminalreporter")
+    if terminal:
         plugins.unregister(terminal)
         plugins.register(_WithoutHooks(terminal), "terminalreporter")
 

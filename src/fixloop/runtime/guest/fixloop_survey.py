@@ -29,6 +29,7 @@ else:
 import pytest
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_clock = time.monotonic  # Bound now: a test may freeze the time.
 _PROBES = "__fixloop_probes__"
 _STARTS_PROCESS = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.fork"}
 _STARTS_PROCESS |= {"os.forkpty", "_posixsubprocess.fork_exec"}
@@ -108,12 +109,22 @@ class Coverage(Forking):
             self.flags[1] |= not event.endswith("env")
 
     def serve(self) -> None:
-        if threading.active_count() > 1:
-            return  # A fork would lose the threads that an import started.
         self.send(event="imported", probes=[*self.probes], seconds=time.process_time())
         self.send(event="modules", paths=self.modules)
+        if threading.active_count() > 1:  # A fork would lose the threads that an import started.
+            self._record("in_order", self.items)
+            self.send(event="surveyed", threaded=True)
+            return
+        # Tests that share a fixture always run together, so they need not be tried apart.
+        leader = {number: number for number, _ in self.items}
         for members in _sharing_fixtures(self.items):
             self.send(event="group", tests=members)
+            joined = {leader[number] for number in members}
+            first = min(joined)
+            leader = {n: first if own in joined else own for n, own in leader.items()}
+        parts: dict[int, list[tuple[int, pytest.Item]]] = {}
+        for pair in self.items:
+            parts.setdefault(leader[pair[0]], []).append(pair)
         memory, disk = self.watch()
         seconds = self.request["seconds"]
 
@@ -129,24 +140,27 @@ class Coverage(Forking):
         def passes(items: Sequence[tuple[int, pytest.Item]]) -> bool:
             self.flags[:] = b"\0\0"
             in_fork(partial(self._record, "alone", items), seconds)
-            if self.flags[1]:
+            if self.flags[1] or disk.saved:
                 disk.clean()
             return bool(self.flags[0])
 
-        needy = {pair[1].location[0] for pair in self.items if not passes([pair])}
+        needy = {
+            item.location[0] for part in parts.values() if not passes(part) for _, item in part
+        }
         for file in sorted(needy):  # A test here needs others: those of its file, or else any.
             near = [pair for pair in self.items if pair[1].location[0] == file]
             needed = near if passes(near) else self.items
             self.send(event="group", tests=[number for number, _ in needed])
-        self.send(event="surveyed")
+        self.send(event="surveyed", threaded=False)
 
     def _record(self, how: str, items: Sequence[tuple[int, pytest.Item]]) -> None:
         sys.addaudithook(self._audit)
         self.probes.clear()
-        started, all_passed = time.process_time(), True
+        started, since, all_passed = time.process_time(), _clock(), True
         for number, passed in self.each(items):
             spent, all_passed = time.process_time() - started, all_passed and passed
             about = {"passed": passed, "opaque": self.is_opaque, "seconds": spent}
+            about["elapsed"], since = _clock() - since, _clock()
             self.send(event=how, test=number, probes=[*self.probes], **about)
             self.probes.clear()
             self.is_opaque, started = False, time.process_time()
