@@ -78,5 +78,5 @@ def measure_once():
 def shared_baselines(measure_once):
     """Lets `mutate` in this process reuse baselines. For tests that need tasks only as input."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fixloop.data_gen.injection.mutate.measure", measure_once)
+        patch.setattr("fixloop.data_gen.project.resuming.measure", measure_once)
         yield

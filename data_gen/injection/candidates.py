@@ -12,6 +12,7 @@ from fixloop.data_gen.injection.indirect import is_indirect
 from fixloop.data_gen.injection.mutation import Mutation, apply_all, mutations, unreadable
 from fixloop.data_gen.project.coverage import Coverage
 from fixloop.data_gen.project.layout import source_files
+from fixloop.data_gen.project.workspace import OUTSIDE
 from fixloop.data_gen.syntax import parse
 from fixloop.runtime.testrun import function_of, is_test_file
 from fixloop.source.tree import File, Tree
@@ -127,7 +128,7 @@ def unusable(tree: Tree, coverage: Coverage | None) -> dict[str, list[str]]:
     """The source files that cannot be mutated, by reason. A file with no function is not listed."""
     found: dict[str, list[str]] = {}
     for path, file in tree.items():
-        if path.endswith(".py") and not is_test_file(path):
+        if path.endswith(".py") and not is_test_file(path) and not path.startswith(f"{OUTSIDE}/"):
             reason = "it is a link" if file.mode == "120000" else unreadable(file.data)
             if not reason and coverage and not _reached(coverage, path):
                 module = parse(file.data)

@@ -19,7 +19,7 @@ from fixloop.data_gen.injection.inject import LEAKS, Dropped, Injector, Made
 from fixloop.data_gen.injection.reverts import Checkout, Reverts, find_checkout
 from fixloop.data_gen.issues.rewrite import Original, rewritten
 from fixloop.data_gen.project import sources
-from fixloop.data_gen.project.baseline import measure
+from fixloop.data_gen.project.resuming import measure_once
 from fixloop.errors import BadInput
 from fixloop.models.factory import Model, identify, open_model
 from fixloop.parallel.pool import executor, in_order
@@ -102,7 +102,7 @@ def _checkouts(settings: MutateSettings, begun_at: dict[str, Any]) -> dict[int, 
 def _prepare(
     source: str, name: str, tree: Tree, settings: MutateSettings, folder: Path
 ) -> Injector:
-    baseline = measure(tree, name, settings, sources.describe(source))
+    baseline = measure_once(folder, tree, name, settings, sources.describe(source))
     say(baseline.summary())
     return Injector(baseline, save_project(folder, baseline.project, tree), settings)
 

@@ -67,7 +67,8 @@ class Reporter:
         found = exposing(self.baseline, buggy, [test for test in tests if test not in direct])
         if len(found) < _ENOUGH:
             found += exposing(self.baseline, buggy, [test for test in tests if test in direct])
-        return found
+        # Scripts and pytest modules cannot be run together.
+        return [each for each in found if each.example.is_module == found[0].example.is_module]
 
     def _reveals(self, failure: Failure) -> int:
         """0 for a symptom in the public API, 1 for one in private code, 2 if it names the place."""

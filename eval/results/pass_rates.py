@@ -1,6 +1,7 @@
 """Picks tasks by how often a run's model solves them."""
 
 from collections import Counter
+from statistics import fmean
 
 from fixloop.console.progress import say
 from fixloop.errors import BadInput
@@ -12,7 +13,12 @@ def solved_between(tasks: TaskSet, run: Run, low: float, high: float) -> set[str
     """The tasks whose share of clean resolved samples is from `low` to `high`."""
     if not 0 <= low <= high <= 1:
         raise BadInput(f"A pass rate runs from 0 to 1, the lower first. {low:g}:{high:g} does not.")
-    rates = {id: run.clean[id] for id in tasks.entries if id in run.clean}
+    # Every attempt counts: the one that `--attempts` chose is better than the model's average.
+    rates = {
+        id: fmean(each.verdict.clean for episode in run.tasks[id] for each in episode.attempts)
+        for id in tasks.entries
+        if id in run.tasks
+    }
     if not rates:
         raise BadInput(f"The run {run.name} has none of the tasks in {tasks.folder}.")
     for id in rates:
