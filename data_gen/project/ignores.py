@@ -1,6 +1,7 @@
 """Asks git which of a folder's files it would not ignore."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from fixloop.errors import BadInput
@@ -8,7 +9,8 @@ from fixloop.source.git import GitError, create, run_git
 from fixloop.storage.scratch import scratch
 
 # Disable fsmonitor, so that listing files runs no command from the checkout's git config.
-_LIST = ["-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--others"]
+_LIST = ["-c", "core.fsmonitor=false", "ls-files", "-z", "--cached"]
+_UNTRACKED = ["--others", "--exclude-standard"]
 
 
 def not_ignored(folder: Path) -> set[str]:
@@ -29,11 +31,13 @@ def not_ignored(folder: Path) -> set[str]:
     return {*paths, *(str(parent) for path in paths for parent in PurePosixPath(path).parents)}
 
 
-def _listed(folder: Path, *options: str) -> list[str]:
+def tracked(repository: Path, patterns: Sequence[str]) -> list[str]:
+    return _listed(repository, which=["--", *patterns])
+
+
+def _listed(folder: Path, *options: str, which: Sequence[str] = _UNTRACKED) -> list[str]:
     try:
-        listing = run_git(
-            "-C", str(folder), *options, *_LIST, "--exclude-standard", strict=True, trusted=True
-        )
+        listing = run_git("-C", str(folder), *options, *_LIST, *which, strict=True, trusted=True)
     except GitError as error:
         raise BadInput(
             f"Cannot tell which files git ignores in {folder}, so none was copied. {error}"

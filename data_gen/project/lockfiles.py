@@ -36,7 +36,9 @@ class Lockfile:
     def pins(self, python: str) -> list[str]:
         """The pins. Of a package that is locked at several versions, those for this Python."""
         counts = Counter(package.name for package in self.packages)
-        chosen = [p for p in self.packages if counts[p.name] == 1 or applies(p.marker, python)]
+        fitting = [p for p in self.packages if counts[p.name] > 1 and applies(p.marker, python)]
+        settled = {package.name for package in fitting}
+        chosen = fitting + [package for package in self.packages if package.name not in settled]
         return [package.pin for package in chosen if package.pin]
 
     def departures(self, pins: Iterable[str], required: Iterable[str]) -> list[str]:
@@ -57,6 +59,8 @@ def read_lockfile(tree: Tree, folders: Iterable[str]) -> Lockfile:
         packages = tuple(_packages(path, read_toml(tree, path)))
         for package in packages:
             Requirement(package.pin or package.name)
+            if package.marker:
+                Marker(package.marker)
     except (BadInput, PylockValidationError, AttributeError, KeyError, TypeError, ValueError) as e:
         cause = f"an entry has no {e}" if isinstance(e, KeyError) else str(e).partition("\n")[0]
         raise BadInput(
@@ -80,7 +84,7 @@ def _packages(path: str, lock: Table) -> Iterator[Locked]:
         entries = map(read, lock.get("package", []))
     for entry in entries:
         name = canonicalize_name(entry["name"])
-        if entry.get("path"):
+        if entry.get("path") or "${PROJECT_ROOT}" in (entry.get("url") or ""):
             pin = None
         elif url := direct_url(entry):
             pin = f"{name} @ {url}"

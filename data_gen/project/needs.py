@@ -34,6 +34,8 @@ class Needs:
     rules: Rules = NO_RULES
     urls: tuple[str, ...] = ()
     """Requirements for the packages that the project takes from a URL, though it names them."""
+    keeps_versions: bool = True
+    """Whether the lockfile's versions are used. Its indexes and commits always are."""
 
     def for_python(
         self, wanted: Iterable[str], python: str, replaced: Collection[str]
@@ -58,7 +60,7 @@ class Needs:
         indirect = [f"{name} @ {url}" for name, url in urls.items() if name not in direct]
         return [*map(str, requirements)], replace(
             self.rules,
-            locked=tuple(pin for pin in pins if name_of(pin) not in urls),
+            locked=tuple(pin for pin in pins if self.keeps_versions and name_of(pin) not in urls),
             constraints=tuple(kept(self.rules.constraints)),
             overrides=(*kept(self.rules.overrides), *indirect),
         )
@@ -86,6 +88,7 @@ def find_needs(tree: Tree, table: Table, name: str, given: Overrides) -> Needs:
     local: dict[str, Package | None] = {
         p.name: workspace.named(p.name) for p in lockfile.packages if not p.pin
     }
+    published = {package.name for package in lockfile.packages if package.pin}
     packages = {package.name: package for package in tested}
     running, testing, others = set[str](), set[str](), set[str]()
     queue: list[tuple[Package, frozenset[str] | None]] = [(p, None) for p in [*tested, *roots]]
@@ -105,7 +108,8 @@ def find_needs(tree: Tree, table: Table, name: str, given: Overrides) -> Needs:
         needed = [(other, frozenset[str]()) for other in unnamed]
         for line in [*lines, *(found.testing if extras is None or extras else ())]:
             key = name_of(line)
-            if other := packages.get(key) or local.get(key) or workspace.named(key):
+            namesake = None if key in published else workspace.named(key)
+            if other := packages.get(key) or local.get(key) or namesake:
                 needed.append((other, frozenset(Requirement(line).extras)))
             else:
                 (running if line in lines or extras else testing).add(line)
@@ -131,7 +135,7 @@ def find_needs(tree: Tree, table: Table, name: str, given: Overrides) -> Needs:
     )
     urls = [f"{key} @ {url}" for key, source in sources.items() if (url := direct_url(source))]
     urls += [line for line in sorted(others) if Requirement(line).url]
-    others |= {package.name for package in lockfile.packages if package.pin}
+    others |= published
     return Needs(
         Dependencies(*(tuple(sorted(lines)) for lines in (running, testing, others))),
         tuple(package for package in packages.values() if package is not top),

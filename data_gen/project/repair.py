@@ -71,6 +71,7 @@ def remedies(guess: Guess, tree: Tree, run: SuiteRun) -> Iterator[Remedy]:
     broken = [test for test, reason in run.failed.items() if reason not in NOT_RUN]
     if (not run.complete and not run.passed) or count_tests(tree, broken) > len(run.passed):
         yield from _other_pythons(guess)
+        yield from _unlocked(guess)
 
 
 def loosened(guess: Guess) -> Iterator[Remedy]:
@@ -80,6 +81,13 @@ def loosened(guess: Guess) -> Iterator[Remedy]:
         yield "with any version of the tests' packages", replace(guess, testing=names)
         yield "with only the packages that the tests import", replace(guess, testing=())
     yield from _other_pythons(guess)
+    yield from _unlocked(guess)
+
+
+def _unlocked(guess: Guess) -> Iterator[Remedy]:
+    if path := guess.needs.lockfile.path:
+        needs = replace(guess.needs, keeps_versions=False)
+        yield f"without the versions in {path}", replace(guess, needs=needs)
 
 
 def _other_pythons(guess: Guess) -> Iterator[Remedy]:

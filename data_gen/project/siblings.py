@@ -3,14 +3,22 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from fixloop.console.progress import say
 from fixloop.data_gen.project.dependencies import find_dependencies
-from fixloop.data_gen.project.ignores import not_ignored
+from fixloop.data_gen.project.ignores import tracked
 from fixloop.data_gen.project.manifests import project_table
 from fixloop.data_gen.project.requirements import name_of
-from fixloop.data_gen.project.workspace import MANIFESTS, OUTSIDE, is_member, local_dependencies
+from fixloop.data_gen.project.workspace import (
+    MANIFESTS,
+    OUTSIDE,
+    is_aside,
+    is_member,
+    local_dependencies,
+    member_globs,
+)
 from fixloop.errors import BadInput
 from fixloop.runtime.testrun import is_test_file
 from fixloop.source.tree import File, Tree
@@ -30,7 +38,7 @@ def siblings(folder: Path, tree: Tree, read: Callable[[Path], Tree]) -> Tree:
     root = next((top for top in above if _has_member(top, folder)), None)
     if root:
         found = {f"{OUTSIDE}/{path}": file for path, file in _files(root, _SHARED).items()}
-    by_name = _packages(root or repository) if above and (root or repository) else {}
+    by_name = cache(lambda: _packages(root, repository if above else None))
     queue, seen = [(folder, tree)], {folder}
     while queue:
         for place in _needed(*queue.pop(), by_name):
@@ -47,14 +55,14 @@ def siblings(folder: Path, tree: Tree, read: Callable[[Path], Tree]) -> Tree:
     return found
 
 
-def _needed(folder: Path, tree: Tree, by_name: dict[str, Path]) -> list[Path]:
+def _needed(folder: Path, tree: Tree, by_name: Callable[[], dict[str, Path]]) -> list[Path]:
     with suppress(*_UNREADABLE):  # Guessing the environment reports it.
         table = project_table(tree)
         declared = find_dependencies(tree, table, table.get("name", "project"), ())
         local = list(local_dependencies(tree, table))
         names = {*map(name_of, declared.running + declared.others)} - {n for n, p in local if p}
         paths = [(folder / path).resolve() for _, path in local if path]
-        return paths + [by_name[name] for name in sorted(names) if name in by_name]
+        return paths + [by_name()[name] for name in sorted(names) if name in by_name()]
     return []
 
 
@@ -64,10 +72,15 @@ def _has_member(root: Path, folder: Path) -> bool:
     return False
 
 
-def _packages(root: Path) -> dict[str, Path]:
-    """The folder of each package under `root`, by name. The nearest to the top is taken."""
-    paths = [Path(path) for path in not_ignored(root) if not is_test_file(path)]
-    folders = {root / path.parent for path in paths if path.name in MANIFESTS}
+def _packages(workspace: Path | None, repository: Path | None) -> dict[str, Path]:
+    """The folders of a workspace's packages, or else of those that git tracks, by name."""
+    folders = set[Path]()
+    if workspace:
+        globs = member_globs(_files(workspace, ["pyproject.toml"]))
+        folders = {workspace, *(p for glob in globs if glob != "." for p in workspace.glob(glob))}
+    elif repository:
+        paths = map(Path, tracked(repository, [f"*{name}" for name in MANIFESTS]))
+        folders = {repository / path.parent for path in paths if not is_aside(str(path.parent))}
     ordered = sorted(folders, key=lambda place: (-len(place.parts), place))
     return {name: place for place in ordered if (name := _name(place))}
 

@@ -17,12 +17,13 @@ from fixloop.data_gen.project.dependencies import declared_lines
 from fixloop.data_gen.project.indexes import find_sources
 from fixloop.data_gen.project.manifests import Table, at, project_table, read_toml
 from fixloop.errors import BadInput
-from fixloop.runtime.testrun import is_test_file, is_test_module
+from fixloop.runtime.testrun import is_test_module
 from fixloop.source.tree import File, Tree
 
 OUTSIDE = ".workspace"
 """The folder of a tree that holds what the project needs from outside its own folder."""
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
+_ASIDE = re.compile(r"(^|/)(tests?|docs?|examples?|samples?|templates?|fixtures|benchmarks?)/")
 _ROOT = r"(?:\$\{PROJECT_ROOT\}|\{root:uri\}|\{tox_?(?:ini_?dir|root)\})/"
 _PATH = re.compile(
     rf"(?:-e\s*|--editable[ =])?(?:([\w.-]+)(?:\[.*\])?\s*@\s*)?"
@@ -49,15 +50,23 @@ def subtree(tree: Tree, folder: str) -> Tree:
     return {path[len(inside) :]: file for path, file in tree.items() if path.startswith(inside)}
 
 
+def is_aside(folder: str) -> bool:
+    """Whether a package here is an example or a test's data, which nothing depends on by name."""
+    return bool(_ASIDE.search(f"{folder}/"))
+
+
+def member_globs(root: Tree, key: str = "members") -> list[str]:
+    workspace = at(read_toml(root, "pyproject.toml"), "tool", "uv", "workspace")
+    return [posixpath.normpath(glob) for glob in workspace.get(key, [])]
+
+
 def is_member(folder: str, root: Tree) -> bool:
     """Whether the uv workspace at `root` has a member in this folder."""
-    workspace = at(read_toml(root, "pyproject.toml"), "tool", "uv", "workspace")
 
     def matches(key: str) -> bool:
-        globs = map(posixpath.normpath, workspace.get(key, []))
         return any(
             fnmatchcase(folder, glob) and ("**" in glob or glob.count("/") == folder.count("/"))
-            for glob in globs
+            for glob in member_globs(root, key)
         )
 
     return matches("members") and not matches("exclude")
@@ -97,9 +106,7 @@ class Workspace:
         if found or self._top.table:
             return found
         near = [p for p in self._packages.values() if re.fullmatch(r"\w[^/]*(/[^/]+)?", p.folder)]
-        return [
-            p for p in near if not is_test_file(f"{p.folder}/") and any(map(is_test_module, p.tree))
-        ]
+        return [p for p in near if not is_aside(p.folder) and any(map(is_test_module, p.tree))]
 
     def by_path(self, package: Package) -> tuple[list[Package], dict[str, Package | None]]:
         """A package's local dependencies: those given only by path, and the named ones."""
@@ -118,7 +125,7 @@ class Workspace:
         return unnamed, named
 
     def named(self, name: str) -> Package | None:
-        real = (p for p in self._packages.values() if not is_test_file(f"{p.folder}/"))
+        real = (p for p in self._packages.values() if not is_aside(p.folder))
         return next((p for p in real if "name" in p.table and p.name == name), None)
 
     def _add(self, folder: str, tree: Tree) -> None:

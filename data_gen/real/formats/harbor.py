@@ -10,18 +10,20 @@ from fixloop.console.progress import Progress
 from fixloop.data_gen.real.formats.export import make_parent, require_empty
 from fixloop.data_gen.templating import TEMPLATES
 from fixloop.judge.restoring import restored
-from fixloop.runtime.environment import metadata_files
+from fixloop.runtime.environment import built_files, metadata_files
 from fixloop.runtime.launcher import variables
+from fixloop.runtime.packages import with_hashes
 from fixloop.runtime.services import SERVICES
 from fixloop.runtime.testrun import LONGEST
 from fixloop.source.tree import File, Tree, pack, read_tree, write_tree
 from fixloop.storage.scratch import scratch
 from fixloop.storage.store import digest
 from fixloop.tasks.history import git_folder
-from fixloop.tasks.task import AnswerKey, Task
+from fixloop.tasks.task import AnswerKey, EnvironmentLock, Task
 from fixloop.tasks.taskset import Entry, TaskSet
 
 _WORK = "/testbed"
+_PIP_FLAGS = {"default": "--index-url", "flat": "--find-links"}
 _RENDERED = ("instruction.md", "task.toml", "environment/Dockerfile")
 _SCRIPTS = ("solution/solve.sh", "tests/test.sh", "tests/grade.py")
 _LAUNCHERS = ("environment/launch.sh", "tests/launch.sh")
@@ -61,7 +63,7 @@ def _files(entry: Entry, task: Task, key: AnswerKey) -> Tree:
         "arguments": lock.pytest_args,
         "import_paths": lock.import_paths,
     }
-    tree = {path: File(text.encode()) for path, text in lock.generated} | dict(task.tree)
+    tree = {**built_files(lock, task.tree), **task.tree}
     if task.history:
         tree |= {f".git/{path}": f for path, f in read_tree(git_folder(task.history)).items()}
     return {
@@ -70,10 +72,24 @@ def _files(entry: Entry, task: Task, key: AnswerKey) -> Tree:
         # Archives keep modes and links, and hide the project's own ignore files from Harbor.
         "environment/repo.tar": File(pack(tree)),
         "environment/metadata.tar": File(pack(metadata_files(lock))),
-        "environment/requirements.txt": File("\n".join([*lock.requirements, ""]).encode()),
+        **_requirement_files(lock),
         "solution/fix.patch": File(key.fix.encode()),
         "tests/judge.tar": File(pack(restored(task.tree, {}, key))),
         "tests/graded.json": File(json.dumps(graded, indent=1).encode()),
+    }
+
+
+def _requirement_files(lock: EnvironmentLock) -> Tree:
+    """PyPI's packages, and apart from them the others, which pip must check by their hashes."""
+    private = with_hashes(lock)
+    hashed = {line.partition(" --hash")[0] for line in private}
+    files = {"requirements": [line for line in lock.requirements if line not in hashed]}
+    if private:
+        places = [f"{_PIP_FLAGS.get(i.role, '--extra-index-url')} {i.url}" for i in lock.indexes]
+        files["private"] = [*dict.fromkeys(places), *private]
+    return {
+        f"environment/{name}.txt": File("\n".join([*lines, ""]).encode())
+        for name, lines in files.items()
     }
 
 

@@ -49,7 +49,7 @@ class Environment:
     history: Path | None = None
     """A git folder that is mounted read-only as the tree's .git."""
     compiles: bool = False
-    """Whether a program can read the interpreter's C headers."""
+    """Whether a program can read the system's and the interpreter's C headers."""
     owner: Owner | None = field(default=None, compare=False)
     """Set for an episode, whose jobs must learn nothing from other jobs' files."""
 
@@ -90,9 +90,10 @@ class Environment:
     def _mounts(self) -> dict[str, Path]:
         # Only bin and lib: a conda prefix also holds other environments and a package cache.
         folders = [
-            self.base / part for part in ["bin", "lib", "lib64"] + ["include"] * self.compiles
+            self.base / part for part in ("bin", "lib", "lib64") if self.base != Path("/usr")
         ]
-        base = {str(path): path for path in folders if path.is_dir() and self.base != Path("/usr")}
+        folders += [self.base / "include", Path("/usr/include")] if self.compiles else []
+        base = {str(path): path for path in folders if path.is_dir()}
         past = {str(self.history): self.history} if self.history else {}
         return {**base, **past, _INSIDE: self.folder}
 

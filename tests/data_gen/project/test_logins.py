@@ -16,10 +16,11 @@ from fixloop.data_gen.project.requirements import read_pins
 from fixloop.data_gen.project.sources import fetch
 from fixloop.data_gen.real.clones import slug_of
 from fixloop.errors import FixloopError
+from fixloop.runtime.environment import build
 from fixloop.runtime.packages import resolve
 from fixloop.source.git import open_repository
 from fixloop.source.tree import pack
-from support.calc import tree_of
+from support.calc import LOCK, tree_of
 from support.projects import write
 from support.repositories import commit, git
 
@@ -47,6 +48,8 @@ def host(tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / WHEEL, "w") as wheel:
         about = "Metadata-Version: 2.1\nName: lib\nVersion: 1.0\n"
         wheel.writestr("lib-1.0.dist-info/METADATA", about)
+        wheel.writestr("lib-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr("lib-1.0.dist-info/RECORD", "")
     handler = functools.partial(Guarded, directory=tmp_path)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -86,6 +89,15 @@ def test_a_lock_names_the_variable_and_never_the_password(host, monkeypatch):
     assert line in resolve([line], "app").pins
     with pytest.raises(FixloopError, match=r"~/\.netrc"):
         resolve([f"lib @ http://me:{PASSWORD}@{host}/{WHEEL}"], "app")
+
+
+def test_no_job_can_read_the_password_of_a_requirement(host, monkeypatch):
+    monkeypatch.setenv("LIB_PASSWORD", PASSWORD)
+    line = f"lib @ http://me:${{LIB_PASSWORD}}@{host}/{WHEEL}"
+    folder = build(LOCK.model_copy(update={"requirements": (line,)})).folder
+    files = [path for path in folder.glob("lib/*/site-packages/**/*") if path.is_file()]
+    assert "METADATA" in {path.name for path in files}
+    assert not [path for path in files if PASSWORD.encode() in path.read_bytes()]
 
 
 def test_a_cached_clone_keeps_no_password(host, tmp_path):
