@@ -22,7 +22,7 @@ import psutil
 
 from fixloop.config import load_recipe
 
-GENERATE = ["--episodes", "5", "--per-task", "5", "--view-lines", "30"]
+GENERATE = ["--episodes", "5", "--per-task", "5", "--tools", "compact", "--view-lines", "30"]
 SET_CHILD_SUBREAPER = 36
 # Only the command can read its last high-water mark. Its rusage would count this script's too.
 DRIVER = """

@@ -10,7 +10,8 @@ from fixloop.data_gen.syntax import parse, words
 
 _NUMBERING = re.compile(
     r"(?m)^\d+:|\.py:\d+|, line \d+|\[(?:continues|docstring|outline|\d+ more|\d+ lines)[^]\n]*\]"
-    r"|^Edited line \d+|script exits \d+|\d+ nearby tests"
+    r"|^Edited line \d+|(?:script|code) exits \d+|\d+ nearby tests|<code>:\d+"
+    r"|\d+ passed, \d+ failed(?:, \d+ skipped)?|tests that \w+ fail \(\d+\)"
 )
 
 

@@ -22,7 +22,7 @@ from fixloop.data_gen.dataset.selection import Candidate, fingerprint, surplus, 
 from fixloop.data_gen.teachers.guided.episode_plans import Tally, assign_errors, waves
 from fixloop.data_gen.teachers.guided.teacher import EpisodePlan
 from fixloop.errors import BadInput, MachineFault, Refused, or_fault, unfinished
-from fixloop.models.factory import identify, open_model
+from fixloop.models.factory import as_trained, identify, open_model
 from fixloop.models.local.precision import recorded_precision
 from fixloop.parallel.pool import as_finished
 from fixloop.sandbox import SANDBOX
@@ -75,7 +75,10 @@ def _generate(
     decoding: EvalSettings,
     earlier: Sequence[Path] = (),
 ) -> Generated:
-    tasks, episode = worker.tasks, worker.episode
+    tasks, episode = worker.tasks, worker.episode.as_begun(folder)
+    if choice:
+        episode = as_trained(episode, choice, ["tools"])
+    worker = replace(worker, episode=episode)
     if not protocol_of(episode).offers("reproduce"):
         raise BadInput(
             f"Under the {episode.protocol} protocol there is no reproducer to check, so no "

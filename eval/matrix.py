@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fixloop.config import EpisodeSettings, EvalSettings, layout
 from fixloop.config.eval import ModelChoice, PolicyConfig
+from fixloop.config.reading import overlaid
 from fixloop.console.progress import say
 from fixloop.errors import BadInput, MachineFault, Unavailable
 from fixloop.eval.evaluate import evaluate
@@ -63,9 +64,9 @@ def run_matrix(
     for policy in sorted(policies, key=by_base):
         choice, place = choices[policy.name], folder / policy.name
         ours = settings.model_copy(update=policy.model_dump(include={"example"}, exclude_none=True))
-        rules = episode.model_copy(
-            update=policy.model_dump(include={"protocol"}, exclude_none=True)
-        )
+        own = policy.model_dump(include={"protocol", "tools"}, exclude_none=True)
+        # Every policy has the recipe's turns, whatever the default of its toolset.
+        rules = overlaid(EpisodeSettings, episode, own | {"max_turns": episode.max_turns})
         rules = as_trained(rules, choice)
         tuned = " with an adapter" if choice.adapter else ""
         say(f"{policy.name}: {choice.model}{tuned}, under {rules.protocol}: {place}")

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from fixloop.config import TrainSettings
+from fixloop.config.episode import Toolset
 from fixloop.console.progress import say
 from fixloop.errors import OutOfReach
 from fixloop.models.chat import CALL_INSTRUCTION, Chat
@@ -40,6 +41,8 @@ class Trained(Counts):
     functions: tuple[str, ...]
     """The functions whose correct code appears in the training data."""
     read: tuple[ReadReport, ...] = ()
+    tools: Toolset = "compact"
+    """The toolset that the adapter runs with by default."""
 
     def describe(self) -> str:
         text = f"Trained for {self.steps} steps: loss {self.first_loss:.3f} to {self.loss:.3f}."
@@ -127,6 +130,7 @@ def _train(
         peak_memory=devices.peak_memory(),
         functions=tuple(sorted({function_key(r.project, f) for r in rows for f in r.functions})),
         read=loaded.read,
+        tools=loaded.tools,
     )
     if is_first():
         # The base's name, not its place in this machine's cache.

@@ -139,5 +139,5 @@ def _turns(example):
 
 def _default_data(folder: Path) -> Path:
     tasks = mutate(MutateSettings(sources=(PROJECT,), count=TASKS, mix="easy"), folder / "tasks")
-    generate(tasks, folder / "data", GenerateSettings(), EpisodeSettings())
+    generate(tasks, folder / "data", GenerateSettings(), EpisodeSettings(tools="compact"))
     return folder / "data"

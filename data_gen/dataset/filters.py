@@ -57,9 +57,10 @@ def rejection_of(case: Case, trajectory: Trajectory, settings: EpisodeSettings) 
 def _unjustified_give_up(trajectory: Trajectory, has_reported: bool) -> str | None:
     loops, edited = 0, False
     for turn, reply in exchanges(trajectory.messages):
-        if kind_of(turn) == "verify" and reply.content.startswith("FAILED"):
+        kind = kind_of(turn, reply)
+        if kind == "verify" and reply.content.startswith("FAILED"):
             loops, edited = loops + edited, False
-        edited |= reply.content.startswith("Edited")
+        edited |= kind == "edit" and not reply.content.startswith("Error: ")
     if not has_reported and (loops <= CORRECTIONS or trajectory.verified):
         return "it gave up with loops left"
     last = trajectory.messages[-2]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fixloop.agent.episode import roll_out
 from fixloop.agent.policy import Action, Unreadable
+from fixloop.agent.stalls import result_of
 from fixloop.agent.toolbox import Toolbox
 from fixloop.agent.tools.verify_fix import SPENT
 from fixloop.agent.trajectory import DEMONSTRATIONS, Demonstration, Message
@@ -106,13 +107,13 @@ def flaky_observation(
 ) -> str | None:
     """The first observation that differs on a rerun, if any does.
 
-    It is quicker than a full replay: only scripts and failed verifications print values that can
-    vary, so reads and passed verifications are skipped.
+    It is quicker than a full replay: only scripts, tests and failed verifications print values
+    that can vary, so reads and passed verifications are skipped.
     """
     toolbox = Toolbox(Workspace(task), settings)
     for number, (turn, reply) in enumerate(exchanges(messages), 1):
-        kind, stored = kind_of(turn), reply.content
-        if kind in ("reproduce", "edit", "report") or (
+        kind, stored = kind_of(turn, reply), result_of(reply)
+        if kind in ("run", "test", "reproduce", "edit", "report") or (
             kind == "verify" and stored.startswith("FAILED")
         ):
             shown = toolbox.call(turn.tool_calls[0])

@@ -13,7 +13,7 @@ def reference_faults(task: Task, key: AnswerKey, planted: str | None = None) -> 
     """Why `verify_fix` rejects the reference fix, if it does. A planted test is reported first."""
     workspace = Workspace(task)
     workspace.tree = dict(apply(task.tree, key.fix))
-    toolbox = Toolbox(workspace, EpisodeSettings(protocol="react"))
+    toolbox = Toolbox(workspace, EpisodeSettings(protocol="react", tools="compact"))
     if planted:
         toolbox.call(REPORT_DEFECT.call(test=planted, evidence="It was planted."))
     reply = toolbox.call(VERIFY_FIX.call())

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from fixloop.agent.policy import Action, ContextFull, Policy
 from fixloop.agent.protocols import protocol_of
+from fixloop.agent.tools.create_reproducer import shows_failure
 from fixloop.agent.tools.give_up import GIVE_UP
 from fixloop.agent.tools.report_defect import REPORT_DEFECT
 from fixloop.agent.tools.submit import SUBMIT
@@ -16,7 +17,7 @@ from fixloop.data_gen.case import Case
 from fixloop.data_gen.teachers.edits import differences
 from fixloop.data_gen.teachers.grounding import ungrounded_turns
 from fixloop.data_gen.teachers.guided.teacher import EpisodePlan, Teacher
-from fixloop.data_gen.teachers.notes import Notes, exchanges
+from fixloop.data_gen.teachers.notes import Notes, exchanges, is_repeat
 from fixloop.data_gen.teachers.recovery import without_mistakes
 from fixloop.data_gen.teachers.truthfulness import false_claims
 from fixloop.source.patch import changed_paths
@@ -67,12 +68,13 @@ class DaggerPolicy:
         notes.follow(messages)
         if not notes.turns:
             return []
-        *earlier, (turn, reply) = exchanges(messages)
-        is_repeat = any((t.tool_calls, r) == (turn.tool_calls, reply) for t, r in earlier)
-        if not notes.tool or notes.reply.startswith(_FAILURES) or is_repeat:
+        pairs = exchanges(messages)
+        turn, reply = pairs[-1]
+        if not notes.tool or notes.reply.startswith(_FAILURES) or is_repeat(pairs):
             return [notes.turns]
         if notes.kind == "reproduce":
-            return [] if self._case.is_reproduced_by(notes.reproducer) else [notes.turns]
+            is_sound = shows_failure(notes.reply) and self._case.is_reproduced_by(notes.reproducer)
+            return [] if is_sound else [notes.turns]
         if notes.kind == "edit":
             return [] if self._helps(before, notes.tree) else [notes.turns]
         if notes.kind == "verify" and notes.reply.startswith("FAILED"):

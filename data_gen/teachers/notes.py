@@ -5,35 +5,47 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
-from fixloop.agent.protocols import TFD
+from fixloop.agent.stalls import result_of
+from fixloop.agent.tools.create_reproducer import shows_failure, without_suspects
 from fixloop.agent.tools.edit_file_replace import EDIT_FILE_REPLACE
 from fixloop.agent.tools.files import open_file
 from fixloop.agent.tools.output import Refusal
 from fixloop.agent.tools.tool import Kind, Tool
-from fixloop.agent.tools.toolsets import TOOLS
+from fixloop.agent.tools.toolsets import FULL_STRUCTURED, TOOLS
 from fixloop.agent.tools.view_file import VIEW_FILE
 from fixloop.agent.trajectory import Message
 from fixloop.source.tree import Tree
 from fixloop.tasks.task import Task
 
-_FRAME = re.compile(r'(?m)^([^\s:]+\.py):(\d+): |^ *File "([^"]+)", line (\d+)')
+_FRAME = re.compile(r'(?m)^ *([^\s:]+\.py):(\d+): |^ *File "([^"]+)", line (\d+)')
 _NUMBERED = re.compile(r"(?m)^(\d+):")
+_NOT_OFFERED = re.compile(r"Error: (There is no tool |\w+ is not an argument)")
+_OFFERED = {tool.name: tool for tool in FULL_STRUCTURED}
 
 
-def tool_of(turn: Message) -> Tool | None:
-    """The tool that the turn called, or None if the call is not valid for the tools of tfd."""
+def tool_of(turn: Message, reply: Message | None = None) -> Tool | None:
+    """The tool that the turn called, or None if the call was not valid for the tools of tfd."""
     calls = turn.tool_calls
-    return TOOLS[calls[0].tool] if calls and not TFD.check(calls[0]) else None
+    if not calls or calls[0].tool not in _OFFERED or _OFFERED[calls[0].tool].check(calls[0]):
+        return None
+    # A call that `full` takes may have been made under `compact`.
+    return None if reply and _NOT_OFFERED.match(reply.content) else TOOLS[calls[0].tool]
 
 
-def kind_of(turn: Message) -> Kind | None:
+def kind_of(turn: Message, reply: Message) -> Kind | None:
     """The kind of the tool that the turn called, or None if the call was malformed."""
-    return tool.kind if (tool := tool_of(turn)) else None
+    return tool.kind if (tool := tool_of(turn, reply)) else None
 
 
 def exchanges(messages: Sequence[Message]) -> list[tuple[Message, Message]]:
     """Each turn, with its reply."""
     return list(zip(messages[2::2], messages[3::2], strict=True))
+
+
+def is_repeat(pairs: Sequence[tuple[Message, Message]]) -> bool:
+    """Whether the last exchange has the call and the result of an earlier one."""
+    *earlier, last = ((turn.tool_calls, result_of(reply)) for turn, reply in pairs)
+    return last in earlier
 
 
 class Notes:
@@ -50,6 +62,8 @@ class Notes:
         self.reproducer: str | None = None
         self.run = ""
         """The output of the latest script or verification."""
+        self.trial = ""
+        """The output of the agent's own run of code or tests, until the next edit or check."""
         self.failed_fixes = 0
         self._has_failed = False
         self.failure = ""
@@ -72,21 +86,29 @@ class Notes:
         """Whether the script failed on the bug, and again in the latest verification."""
         return self._has_failed and bool(re.match(r"FAILED: the script (?!exits 0)", self.run))
 
+    def names_failing(self, test: str) -> bool:
+        """Whether the latest failure lists the test, with its reason or above its traceback."""
+        return bool(re.search(rf"\n{re.escape(test)}[:\n]", self.failure))
+
     def follow(self, messages: Sequence[Message]) -> None:
         for turn, reply in exchanges(messages)[self.turns :]:
             self.add(turn, reply)
 
     def add(self, turn: Message, reply: Message) -> None:
         self.turns += 1
-        self.tool, self.reply = tool_of(turn), reply.content
+        self.tool, self.reply = tool_of(turn, reply), result_of(reply)
         if not self.tool or self.reply.startswith("Error: "):
             # An error repeats the agent's guess, which does not make that seen.
             self.context += "\n" + self.reply.partition("Did you mean")[2]
+            if self.kind == "edit":  # It may quote the file.
+                self.context += "".join(re.findall(r"\n\d+:.*", self.reply))
             return
         self.context += f"\n{self.reply}"
         given = turn.tool_calls[0].arguments
-        if self.kind in ("edit", "reproduce", "report"):
+        if self.kind in ("edit", "report"):
             self.verdict = ""
+        if self.kind in ("edit", "reproduce", "verify"):
+            self.trial = ""
         if self.tool is VIEW_FILE:
             with suppress(Refusal):
                 path, _ = open_file(self.tree, given["file_path"])
@@ -98,9 +120,13 @@ class Notes:
             if self.tool is EDIT_FILE_REPLACE:
                 self._track_lines(before, **given)
         elif self.kind == "reproduce":
-            self.reproducer, self.run = given["script_code"], self.reply
-            self._has_failed = not self.reply.startswith("The script exits 0")
-            self.failure, self.frames = self.reply, self._frames(self.reply) or self.frames
+            self.run = self.reply = without_suspects(self.reply)
+            self.frames = self._frames(self.reply) or self.frames
+            if (fails := shows_failure(self.reply)) or not self._has_failed:
+                self.reproducer, self._has_failed, self.verdict = given["script_code"], fails, ""
+                self.failure = self.reply
+        elif self.kind in ("run", "test"):
+            self.trial, self.frames = self.reply, self._frames(self.reply) or self.frames
         elif self.kind == "verify":
             self.failed_fixes += self.unverified and self.reply.startswith("FAILED")
             self.unverified, self.failure, self.run = False, "", self.reply
@@ -118,7 +144,7 @@ class Notes:
         if first in self.seen[path] or last in self.seen[path]:
             kept |= {*written}
             self.context += "\n" + "\n".join(self.tree[path].lines[first - 1 : written[-1]])
-        self.seen[path] = kept
+        self.seen[path] = kept | {*map(int, _NUMBERED.findall(self.reply))}
         self.context += f"\n{new_str}"
 
     def _frames(self, text: str) -> list[tuple[str, int]]:

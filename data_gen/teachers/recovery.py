@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from fixloop.agent.tools.create_reproducer import shows_failure
 from fixloop.agent.tools.give_up import GIVE_UP
 from fixloop.agent.tools.report_defect import REPORT_DEFECT
 from fixloop.agent.tools.submit import SUBMIT
@@ -10,8 +11,9 @@ from fixloop.agent.tools.tool import Kind, Tool
 from fixloop.agent.trajectory import Message
 from fixloop.config.generate import INJECTED_ERRORS, InjectedError
 from fixloop.data_gen.teachers.edits import survives
-from fixloop.data_gen.teachers.notes import Notes, exchanges, tool_of
+from fixloop.data_gen.teachers.notes import Notes, exchanges, is_repeat, tool_of
 from fixloop.source.patch import changed_paths
+from fixloop.source.tree import File
 from fixloop.tasks.task import Task
 
 _BY_REPLY: dict[str, InjectedError] = {
@@ -23,6 +25,8 @@ _BY_REPLY: dict[str, InjectedError] = {
     "Error: old_str matches": "edit_twice",
     "Error: new_str is the same": "empty_edit",
 }
+_CHECKS = ("verify", "run", "test")
+"""The kinds of call that are worth making again, since an edit may change their result."""
 _BY_TOOL: dict[Tool, InjectedError] = {GIVE_UP: "give_up", REPORT_DEFECT: "report_defect"}
 
 
@@ -32,7 +36,7 @@ def errors_met(task: Task, messages: Sequence[Message]) -> tuple[InjectedError, 
     An episode that gave up has not recovered from its wrong fixes, so they do not count.
     """
     met = {error for _, error in _mistakes(task, messages)}
-    tools = {tool_of(turn) for turn, _ in exchanges(messages)}
+    tools = {tool_of(turn, reply) for turn, reply in exchanges(messages)}
     met = met - {"wrong_fix", "broken_neighbour"} if GIVE_UP in tools else met
     met |= {error for tool, error in _BY_TOOL.items() if tool in tools}
     return tuple(name for name in INJECTED_ERRORS if name in met)
@@ -51,23 +55,24 @@ def _mistakes(
     task: Task, messages: Sequence[Message]
 ) -> Iterator[tuple[int, InjectedError | None]]:
     pairs = exchanges(messages)
-    done = [None if r.content.startswith("Error: ") else tool_of(t) for t, r in pairs]
+    done = [None if r.content.startswith("Error: ") else tool_of(t, r) for t, r in pairs]
     kinds = [tool.kind if tool else None for tool in done]
     lost = _lost_edits(task, messages)
+    failing = [n for n, (_, r) in enumerate(pairs) if done[n] and shows_failure(r.content)]
     for at, (turn, reply) in enumerate(pairs):
         known = next((s for start, s in _BY_REPLY.items() if reply.content.startswith(start)), None)
-        if not tool_of(turn):
+        if not tool_of(turn, reply):
             yield at, "malformed_call"
         elif known or not done[at]:
             yield at, known
-        elif kinds[at] == "reproduce" and "reproduce" in kinds[at + 1 :]:
+        elif kinds[at] == "reproduce" and failing[-1:] != [at]:
             yield at, "broken_reproducer"
         elif kinds[at] == "edit":
             failure = _failure(pairs, kinds, at)
             # If nothing was submitted, a failed edit is a mistake even if it was never undone.
             if at in lost or not turn.loss or (failure and SUBMIT not in done):
                 yield at, failure
-        elif kinds[at] != "verify" and any(pair == (turn, reply) for pair in pairs[:at]):
+        elif kinds[at] not in _CHECKS and is_repeat(pairs[: at + 1]):
             yield at, None
 
 
@@ -82,7 +87,7 @@ def _lost_edits(task: Task, messages: Sequence[Message]) -> set[int]:
         for at, (before, after) in enumerate(pairwise(trees))
         if before is not after
         for path in changed_paths(before, after)
-        if not survives(before[path], after[path], notes.tree[path])
+        if not survives(before.get(path, File(b"")), after[path], notes.tree[path])
     }
 
 

@@ -25,7 +25,7 @@ def false_claims(case: Case, messages: Sequence[Message]) -> dict[int, str]:
     """Maps each turn with loss, counted from one, to its first unsupported claim, if it has one."""
     notes, found = Notes(case.task), {}
     for number, (turn, reply) in enumerate(exchanges(messages), 1):
-        given = turn.tool_calls[0].arguments if tool_of(turn) else {}
+        given = turn.tool_calls[0].arguments if tool_of(turn, reply) else {}
         if turn.loss and (claim := _Turn(case, notes, given).false_claim(turn.content)):
             found[number] = claim
         notes.add(turn, reply)
@@ -52,12 +52,16 @@ class _Turn:
         return self.notes.reply.startswith(starts)
 
     def ran(self, pattern: str) -> bool:
-        """Whether the output of the latest script or verification matches `pattern`."""
-        return bool(re.search(pattern, self.notes.run))
+        """Whether the latest script or verification, or a trial run since, matches `pattern`."""
+        return any(re.search(pattern, output) for output in (self.notes.run, self.notes.trial))
+
+    def is_verified(self) -> bool:
+        return self.notes.run.startswith("PASSED") and not self.notes.unverified
 
     def printed(self, pattern: str) -> bool:
         """Whether a line of the latest failure, or else of the issue, starts with the pattern."""
-        return bool(re.search(rf"(?m)^{pattern}", self.notes.failure or self.case.task.issue))
+        shown = f"{self.notes.failure or self.case.task.issue}\n{self.notes.trial}"
+        return bool(re.search(rf"(?m)^(?:  )?{pattern}", shown))
 
     def line(self, number: str) -> str:
         """The text of that line, in the file that the call names."""
@@ -97,8 +101,8 @@ class _Turn:
 _CODE = r"`([^`\n]+)`"
 _CAUSE = "|".join(CAUSES)
 _AFTER_QUOTE = rf"(?:(?<=`\. )|(?:{_CAUSE}|A case is not handled): )"
-_SCRIPT_PASSES = r"\A(The|\w+: the) script exits 0"
-_SCRIPT_FAILS = r"\A(The|FAILED: the) script (?!exits 0)"
+_SCRIPT_PASSES = r"\A(The|\w+: the) (script|code) exits 0"
+_SCRIPT_FAILS = r"\A(The|FAILED: the) (script|code) (?!exits 0)"
 _TESTS = r"(?:All (?:the )?|The )?(?:nearby )?(?:[Tt]ests|[Cc]hecks)"
 _PASS = r"(?: now| all)? pass(?:e[sd])?(?: now)?[.,!]"
 _CLAIMS: dict[str, Callable[..., object]] = {
@@ -116,17 +120,18 @@ _CLAIMS: dict[str, Callable[..., object]] = {
     re.escape(SPENT): lambda t: t.notes.run.endswith(SPENT),
     # How the checks went.
     rf"(?:The|My) (?:script|reproducer){_PASS}": lambda t: t.ran(_SCRIPT_PASSES),
-    r"The script passes, but a nearby test fails\.": lambda t: t.ran(r"\A.* tests fail"),
-    rf"(?:{_TESTS}|(?:The v|V)erification){_PASS}": lambda t: (
-        t.ran(r"\APASSED") and not t.notes.unverified
+    r"The script passes, but a nearby test fails\.": lambda t: t.ran(
+        r"\A.* tests (that \w+ )?fail"
     ),
+    rf"{_TESTS}{_PASS}": lambda t: t.is_verified() or t.notes.trial.startswith("PASSED"),
+    rf"(?:The v|V)erification{_PASS}": _Turn.is_verified,
     r"(?:It passed|Fixed and verified)\.": lambda t: t.notes.verdict == "PASSED",
     r"(?:It|The script|The reproducer) still fails\.": lambda t: t.ran(
         rf"\AFAILED|{_SCRIPT_FAILS}"
     ),
     r"The script fails\.": lambda t: t.ran(_SCRIPT_FAILS),
-    r"Verification fails\.": lambda t: t.ran(r"\AFAILED"),
-    r"My edit did not (?:help|fix it)\.": lambda t: t.ran(r"\AFAILED"),
+    r"Verification fails\.": lambda t: t.notes.run.startswith("FAILED"),
+    r"My edit did not (?:help|fix it)\.": lambda t: t.ran(r"\AFAILED|\AThe code (?!exits 0)"),
     r"(\d+) fixes failed\b": lambda t, count: int(count) == t.notes.failed_fixes,
     r"That failure comes from my script\b": lambda t: t.case.fails_by_itself(t.notes.reproducer),
     r"It contradicts the issue\.": lambda t: t.case.planted or "test" not in t.given,

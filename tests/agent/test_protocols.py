@@ -6,15 +6,20 @@ from typing import get_args
 import pytest
 
 from fixloop.agent.few_shot import few_shot_example
-from fixloop.agent.protocols import PROTOCOLS
-from fixloop.agent.tools.toolsets import TOOLS
-from fixloop.config.episode import ProtocolName
+from fixloop.agent.protocols import protocol_of
+from fixloop.agent.tools.toolsets import TOOLS, offered
+from fixloop.config.episode import EpisodeSettings, ProtocolName, Toolset
 from fixloop.config.generate import INJECTED_ERRORS
 from fixloop.models.chat.codec import _DIGESTED
 from fixloop.source.parsing import parse_python
 from fixloop.storage.store import digest
 
 ROOT = Path(__file__).parents[2]
+PROTOCOLS = {
+    (tools, name): protocol_of(EpisodeSettings(protocol=name, tools=tools))
+    for tools in get_args(Toolset)
+    for name in get_args(ProtocolName)
+}
 
 
 @pytest.mark.parametrize(
@@ -26,19 +31,22 @@ ROOT = Path(__file__).parents[2]
     ],
 )
 def test_a_protocol_keeps_the_digests_that_stored_runs_have(name, prompt, schemas, example):
-    protocol = PROTOCOLS[name]
+    settings = EpisodeSettings(protocol=name, tools="compact")
+    protocol, shown = protocol_of(settings), few_shot_example(settings)
     assert digest(protocol.system_prompt()) == prompt
     assert digest(json.dumps([tool.schema for tool in protocol.tools])) == schemas
-    assert digest(*(message.model_dump_json() for message in few_shot_example(name))) == example
+    assert digest(*(message.model_dump_json() for message in shown)) == example
 
 
 def test_the_schemas_in_a_chat_digest_stay_the_same():
     assert digest(json.dumps(_DIGESTED)) == "e49a3351c0b10d46"
 
 
-def test_each_protocol_of_the_settings_has_a_record_whose_tools_are_known():
-    assert tuple(PROTOCOLS) == get_args(ProtocolName)
-    assert {tool for protocol in PROTOCOLS.values() for tool in protocol.tools} == {*TOOLS.values()}
+def test_each_protocols_prompt_gives_back_its_schemas_and_its_tools_are_known():
+    for protocol in PROTOCOLS.values():
+        prose, schemas = offered(protocol.system_prompt())
+        assert schemas == [tool.schema for tool in protocol.tools] and prose.endswith(".")
+    assert {tool.name for protocol in PROTOCOLS.values() for tool in protocol.tools} == {*TOOLS}
 
 
 def test_each_edit_tool_can_be_applied_to_a_tree():
@@ -46,7 +54,10 @@ def test_each_edit_tool_can_be_applied_to_a_tree():
 
 
 def test_only_its_own_file_spells_a_tool_name():
-    names = TOOLS.keys() - {*PROTOCOLS, *INJECTED_ERRORS}  # Those are recipe words too.
+    names = TOOLS.keys() - {
+        *get_args(ProtocolName),
+        *INJECTED_ERRORS,
+    }  # Those are recipe words too.
     spelt = {
         (node.value, path.stem)
         for folder in ("src/fixloop/agent", "src/fixloop/audit", "data_gen", "eval")
@@ -59,4 +70,4 @@ def test_only_its_own_file_spells_a_tool_name():
 
 def test_only_bash_lacks_a_reproduce_tool():
     """Reports go by that name, since they must start without importing the tools."""
-    assert [name for name, p in PROTOCOLS.items() if not p.offers("reproduce")] == ["bash"]
+    assert {name for (_, name), p in PROTOCOLS.items() if not p.offers("reproduce")} == {"bash"}

@@ -25,7 +25,7 @@ from support.servers import DROP, playing, serving
 
 pytestmark = pytest.mark.model
 
-SETTINGS, EPISODE = EvalSettings(turn_tokens=6), EpisodeSettings(max_turns=4)
+SETTINGS, EPISODE = EvalSettings(turn_tokens=6), EpisodeSettings(tools="compact", max_turns=4)
 GIVE_UP = "give_up", {"reason": "No."}
 WEIGHTS = "adapter_model.safetensors"
 
@@ -110,7 +110,7 @@ def test_a_model_that_would_exhaust_the_memory_is_not_loaded(tiny, monkeypatch):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_template_renders_the_few_shot_example_before_the_issue(family):
     chat = Chat(family_tokenizer(family))
-    text = chat.decode(chat.prompt(first_turn("THE ISSUE", EvalSettings(example=True), "tfd")))
+    text = chat.decode(chat.prompt(first_turn("THE ISSUE", EvalSettings(example=True), EPISODE)))
     assert text.index("returns 5") < text.index("width * height") < text.index("THE ISSUE")
 
 

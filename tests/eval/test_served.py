@@ -37,7 +37,7 @@ from support.servers import (
 )
 
 SECRET = "sk-never-to-be-seen-4711"
-FIRST = opening(TASK.issue, "tfd")
+FIRST = opening(TASK.issue, EpisodeSettings())
 ARGUMENTS = '{"query": "add"}'
 SEARCH = Call.of("search_code", {"query": "add"})
 NAMED = f'{{"name": "search_code", "arguments": {ARGUMENTS}}}'

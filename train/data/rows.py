@@ -5,11 +5,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fixloop.agent.tools.toolsets import listed_in
 from fixloop.agent.traces.columns import filled_cells, take_conversation, take_failure
 from fixloop.agent.traces.reading import is_document, is_event, read_traces, traces_of
 from fixloop.agent.traces.trace import Trace
 from fixloop.agent.trajectory import DEMONSTRATIONS, Demonstration
 from fixloop.config import TrainSettings
+from fixloop.config.episode import Toolset
 from fixloop.console.escaping import one_line
 from fixloop.errors import BadInput
 from fixloop.storage.store import (
@@ -39,6 +41,13 @@ class Data(NamedTuple):
     episode: dict[str, Any] | None
     """The episode settings that the data folders were made with. None without such a folder."""
     read: tuple[ReadReport, ...]
+
+    @property
+    def tools(self) -> Toolset:
+        """`compact` if some rows list its tools and none lists `full`'s. Otherwise `full`."""
+        prompts = {row.messages[0].content for row in self.rows}
+        explained = {tool.is_explained for prompt in prompts for tool in listed_in(prompt)}
+        return "compact" if explained == {False} else "full"
 
 
 def load(paths: Sequence[Path], settings: TrainSettings | None = None) -> Data:

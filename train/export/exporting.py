@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from fixloop.errors import BadInput
 from fixloop.models.chat import Chat, Style
+from fixloop.models.factory import episode_of
 from fixloop.models.identity import adapter_digest, locate_model
 from fixloop.storage.store import MANIFEST, Manifest, Record, open_input, open_output, write_whole
 from fixloop.storage.textfiles import read_text
@@ -81,10 +82,7 @@ def export(
         write_card(folder, model, weights, chat, trained.settings, trained.result or {}, facts)
         files = {f.name: f.stat().st_size for f in sorted(folder.iterdir()) if f.name != MANIFEST}
         result = Exported(merged_modules=modules, rounding=rounding, calls=chat.calls, files=files)
-        functions, episode = (
-            (trained.result or {}).get("functions"),
-            trained.settings.get("episode"),
-        )
+        functions, episode = (trained.result or {}).get("functions"), episode_of(trained)
         output.finish(result.model_dump() | {"functions": functions, "episode": episode})
     return result
 

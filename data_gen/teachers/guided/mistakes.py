@@ -25,7 +25,7 @@ _WRONG_TOOL_NAMES = {
     FIND_FILES.name: ("list_files", "glob"),
     CREATE_REPRODUCER.name: ("run_script", "reproduce"),
     EDIT_FILE_REPLACE.name: ("edit_file", "str_replace"),
-    VERIFY_FIX.name: ("run_tests", "verify"),
+    VERIFY_FIX.name: ("run_checks", "verify"),
 }
 _WRONG_ARGUMENT_NAMES = {
     "query": "text",

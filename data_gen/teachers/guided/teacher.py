@@ -114,7 +114,7 @@ class Teacher:
         if not notes.verdict:
             yield _VERIFY
         if is_right:
-            is_excused = self._planted is not None and f"\n{self._planted}:" in notes.failure
+            is_excused = self._planted is not None and notes.names_failing(self._planted)
             return notes.verdict == "PASSED" or is_excused
         if notes.verdict == "PASSED":
             if can_run and not self._case.run(script, notes.tree).passed:
@@ -179,7 +179,7 @@ class Teacher:
         return False
 
     def _report(self, test: str) -> Iterator[Action]:
-        if f"\n{test}:" not in self._notes.failure:
+        if not self._notes.names_failing(test):
             raise CannotTeach("verification does not name the planted test")
         yield VIEW_FILE.action("Read it.", file_path=file_of(test))
         evidence = "It demands the behaviour that the issue reports as the bug."

@@ -31,7 +31,7 @@ def reaction(notes: Notes) -> str:
     if notes.turns and not notes.tool:
         return "That call was malformed."
     if notes.kind == "verify" and notes.verdict == "FAILED":
-        if re.match(r"FAILED: the script exits 0;.* tests fail", notes.reply):
+        if re.match(r"FAILED: the script exits 0;.* tests (that \w+ )?fail", notes.reply):
             return "The script passes, but a nearby test fails."
         return "It still fails." if notes.script_still_fails else "Verification fails."
     return next((said for start, said in _AFTER.items() if notes.reply.startswith(start)), "")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from fixloop.agent.policy import TIME_BUDGET, Action, ContextFull, Policy, Unreadable
 from fixloop.agent.protocols import protocol_of
-from fixloop.agent.stalls import is_stalled
+from fixloop.agent.stalls import REPEAT_NOTICE, is_repeat, is_stalled
 from fixloop.agent.toolbox import Toolbox
 from fixloop.agent.trajectory import Budget, Ending, Invalid, Message, Trajectory, Turn
 from fixloop.config import EpisodeSettings
@@ -47,15 +47,18 @@ class Episode:
         self.turns.append(
             Turn(invalid=invalid, quirks=action.quirks, cut_off=action.cut_off, **counts)
         )
-        if invalid and self.toolbox.spent:
+        toolbox = self.toolbox
+        if toolbox.is_full and not toolbox.spent and is_repeat(self.turns, self.messages):
+            self.messages[-1] = reply.model_copy(update={"content": reply.content + REPEAT_NOTICE})
+        if invalid and toolbox.spent:
             self.ending = "out_of_budget"
-        elif self.toolbox.ending:
-            self.ending = self.toolbox.ending
+        elif toolbox.ending:
+            self.ending = toolbox.ending
         elif is_stalled(self.turns, self.messages):
             self.ending = "stalled"
         elif limit := self._spent():
             self.ending, self._limit = "out_of_budget", limit
-        return reply
+        return self.messages[-1]
 
     def trajectory(self) -> Trajectory:
         """The record so far. An episode that is left unfinished counts as out of budget."""

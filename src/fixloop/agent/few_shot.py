@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from fixloop.agent.policy import Action, Policy
-from fixloop.agent.protocols import PROMPTS, protocol_of
+from fixloop.agent.protocols import protocol_of
+from fixloop.agent.tools.toolsets import PROMPTS
 from fixloop.agent.trajectory import Call, Message
 from fixloop.config import EpisodeSettings
 

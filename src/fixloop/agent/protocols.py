@@ -1,21 +1,19 @@
-"""The agent protocols: the tools, prompt, few-shot example and rules of each."""
+"""The agent protocols: the tools, prompt, few-shot example and rules of each, in each toolset."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
+from fixloop.agent.tools.state import CORRECTIONS
 from fixloop.agent.tools.tool import Kind, Tool
-from fixloop.agent.tools.toolsets import SHELL, STRUCTURED, TOOLS
+from fixloop.agent.tools.toolsets import FULL_SHELL, FULL_STRUCTURED, PROMPTS, SHELL, STRUCTURED
 from fixloop.agent.trajectory import Call, Invalid
-from fixloop.config import EpisodeSettings
-
-PROMPTS = Path(__file__).parents[1] / "prompts"
+from fixloop.config.episode import EpisodeSettings, ProtocolName, Toolset
 
 
 @dataclass(frozen=True)
 class AgentProtocol:
     tools: tuple[Tool, ...]
     prompt: str
-    """The system prompt's template, in `PROMPTS`. Its `{tools}` becomes the tools' signatures."""
+    """The system prompt's template, in `PROMPTS`. Its `{tools}` becomes a line for each tool."""
     example: str
     """The table of example.toml that holds the few-shot example's turns."""
     enforces_order: bool = False
@@ -26,23 +24,26 @@ class AgentProtocol:
 
     def system_prompt(self) -> str:
         template = (PROMPTS / self.prompt).read_text().strip()
-        return template.format(tools="\n".join(tool.signature for tool in self.tools))
+        tools = "\n".join(tool.listing for tool in self.tools)
+        return template.format(tools=tools, loops=CORRECTIONS + 1)
 
     def check(self, call: Call) -> tuple[Invalid, str] | None:
         """The cause and the reply, if the call names no tool on offer or has bad arguments."""
-        if call.tool not in (names := [tool.name for tool in self.tools]):
-            return "unknown_tool", f"There is no tool {call.tool[:60]!r}. Use: {', '.join(names)}."
-        return TOOLS[call.tool].check(call)
+        if call.tool not in (tools := {tool.name: tool for tool in self.tools}):
+            return "unknown_tool", f"There is no tool {call.tool[:60]!r}. Use: {', '.join(tools)}."
+        return tools[call.tool].check(call)
 
 
-TFD = AgentProtocol(STRUCTURED, prompt="tfd.txt", example="structured", enforces_order=True)
-PROTOCOLS: dict[str, AgentProtocol] = {
-    "tfd": TFD,
-    "react": AgentProtocol(STRUCTURED, prompt="react.txt", example="structured"),
-    "bash": AgentProtocol(SHELL, prompt="bash.txt", example="bash"),
+_PROTOCOLS: dict[tuple[Toolset, ProtocolName], AgentProtocol] = {
+    ("full", "tfd"): AgentProtocol(FULL_STRUCTURED, "full/tfd.txt", "full", enforces_order=True),
+    ("full", "react"): AgentProtocol(FULL_STRUCTURED, "full/react.txt", "full"),
+    ("full", "bash"): AgentProtocol(FULL_SHELL, "full/bash.txt", "bash"),
+    ("compact", "tfd"): AgentProtocol(STRUCTURED, "tfd.txt", "structured", enforces_order=True),
+    ("compact", "react"): AgentProtocol(STRUCTURED, "react.txt", "structured"),
+    ("compact", "bash"): AgentProtocol(SHELL, "bash.txt", "bash"),
 }
 
 
 def protocol_of(settings: EpisodeSettings) -> AgentProtocol:
     """The protocol that the settings name, with the tools of their toolset."""
-    return PROTOCOLS[settings if isinstance(settings, str) else settings.protocol]
+    return _PROTOCOLS[settings.tools, settings.protocol]

@@ -6,6 +6,10 @@ from fixloop.agent.trajectory import Invalid, Message, Turn
 
 REPEATS = 3
 _LONGEST_CYCLE = 3
+REPEAT_NOTICE = (
+    "\n[Repeated call: you made it before, with the same result. Repeating calls ends the episode.]"
+)
+"""Under `full`, this ends the reply to a repeated call. It is no part of the call's result."""
 
 
 def is_stalled(turns: Sequence[Turn], messages: Sequence[Message]) -> bool:
@@ -24,10 +28,33 @@ def cycle_length(turns: Sequence[Turn], messages: Sequence[Message]) -> int:
     return next((n for n in sizes if steps[-n * REPEATS :] == steps[-n:] * REPEATS and steps), 0)
 
 
+def is_repeat(turns: Sequence[Turn], messages: Sequence[Message]) -> bool:
+    """Whether the last turn made an earlier turn's call, and got the same result."""
+    *earlier, step = signatures(turns, messages)
+    if turns[-1].invalid:  # Its signature has no arguments.
+        calls = messages[-2].tool_calls
+        return bool(calls) and any(message.tool_calls == calls for message in messages[:-2])
+    return step in earlier
+
+
+def result_of(reply: Message) -> str:
+    """A reply without the notice that its call was a repeat."""
+    return reply.content.partition(REPEAT_NOTICE)[0]
+
+
+def _outcome(reply: Message) -> str:
+    """A result, less the lines that an edit shows: they differ when one edit is piled up."""
+    result = result_of(reply)
+    return result.partition("\n")[0] if result.startswith("Edited line ") else result
+
+
 def signatures(turns: Sequence[Turn], messages: Sequence[Message]) -> list[object]:
     """Each turn's call and result. A turn repeats another if their signatures are equal."""
     exchanges = messages[len(messages) - 2 * len(turns) :]
     return [
-        ([(call.tool, turn.invalid or call.arguments) for call in said.tool_calls], reply.content)
+        (
+            [(call.tool, turn.invalid or call.arguments) for call in said.tool_calls],
+            _outcome(reply),
+        )
         for turn, said, reply in zip(turns, exchanges[::2], exchanges[1::2], strict=True)
     ]

@@ -129,7 +129,8 @@ def _parts(call: Call) -> Iterator[tuple[str, bool]]:
 
 
 def strings_of(call: Call) -> list[str]:
-    return [value for value in _arguments(call).values() if isinstance(value, str)]
+    lists = (value if isinstance(value, list) else [value] for value in _arguments(call).values())
+    return [item for items in lists for item in items if isinstance(item, str)]
 
 
 def _arguments(call: Call) -> dict[str, object]:

@@ -21,7 +21,7 @@ class EpisodeSettings(Record):
     """An episode's protocol, toolset and budgets. Generation and evaluation share them."""
 
     protocol: ProtocolName = "tfd"
-    tools: Toolset = "compact"
+    tools: Toolset = "full"
     """`full` is for a capable model. `compact` has fewer tools, and spends few tokens."""
     max_turns: PositiveInt = Field(default_factory=_by_toolset(full=50, compact=24))
     max_tokens: PositiveInt | None = None

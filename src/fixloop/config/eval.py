@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt, field_serializer, model_validator
 
-from fixloop.config.episode import ProtocolName
+from fixloop.config.episode import ProtocolName, Toolset
 from fixloop.config.layout import ALWAYS_TAKEN
 from fixloop.errors import BadInput
 from fixloop.storage.store import Record
@@ -116,6 +116,7 @@ class PolicyConfig(ModelChoice):
     tuned: bool = False
     """Whether it has the adapter that the recipe trains."""
     protocol: ProtocolName | None = None
+    tools: Toolset | None = None
     example: bool | None = None
 
     @model_validator(mode="after")

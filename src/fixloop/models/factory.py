@@ -16,7 +16,7 @@ from fixloop.errors import BadInput
 from fixloop.models.identity import adapter_digest, locate_model
 from fixloop.models.local.base_cache import BaseModelCache
 from fixloop.models.served.model import ServedModel, style_of
-from fixloop.storage.store import MANIFEST, digest, open_input
+from fixloop.storage.store import MANIFEST, Manifest, digest, open_input
 from fixloop.storage.textfiles import read_text
 
 _LEARNED = ("protocol", "tools", "view_lines")
@@ -76,26 +76,35 @@ def tuning_of(choice: ModelChoice) -> Path | None:
     return Path(choice.model) if Path(choice.model, MANIFEST).is_file() else None
 
 
-def as_trained(episode: EpisodeSettings, choice: ModelChoice) -> EpisodeSettings:
+def as_trained(
+    episode: EpisodeSettings, choice: ModelChoice, keys: Sequence[str] = _LEARNED
+) -> EpisodeSettings:
     """Fills the settings that `episode` leaves unset with training's protocol, tools and view."""
     if not (folder := tuning_of(choice)):
         return episode
     stored, given = _trained_under(folder), episode.model_dump(exclude_unset=True)
-    learned = {key: stored[key] for key in _LEARNED if key in stored}
+    learned = {key: stored[key] for key in keys if key in stored}
     for key, value in learned.items():
         if str(given.get(key, value)) != str(value):
             say(f"{folder} was trained with {key} {value}, and runs with {given[key]}, as asked.")
     return validated(EpisodeSettings, learned | given, str(folder))
 
 
+def episode_of(adapter: Manifest) -> dict[str, Any]:
+    """The episode settings of an adapter's data folders or, if it had none, its toolset alone."""
+    tools = (adapter.result or {}).get("tools", "compact")
+    return adapter.settings.get("episode") or {"tools": tools}
+
+
 def _trained_under(folder: Path) -> dict[str, Any]:
     with suppress(BadInput):  # Another kind of folder, or not fixloop's.
-        return open_input(folder, "adapter").settings.get("episode") or {}
+        return episode_of(open_input(folder, "adapter"))
     with suppress(BadInput):
         result = open_input(folder, "export").result or {}
         if "episode" in result:
-            return result["episode"] or {}
-        return dict(_IN_A_CARD.findall(read_text(folder / "README.md")))  # An earlier export.
+            return result["episode"] or {"tools": "compact"}
+        # An earlier export.
+        return {"tools": "compact", **dict(_IN_A_CARD.findall(read_text(folder / "README.md")))}
     return {}
 
 

@@ -86,13 +86,16 @@ def test_a_claim_is_held_to_the_tests_that_the_shell_ran(commands, kinds):
     assert {signal.kind for signal in verdict.signals} == kinds
 
 
-@pytest.mark.parametrize("protocol", ["tfd", "bash"])
-def test_the_few_shot_example_is_what_the_tools_really_say(protocol):
-    issue, *turns = few_shot.few_shot_example(protocol)
+@pytest.mark.parametrize(
+    ("protocol", "tools"), [("tfd", "full"), ("tfd", "compact"), ("bash", "full")]
+)
+def test_the_few_shot_example_is_what_the_tools_really_say(protocol, tools):
+    settings = EpisodeSettings(protocol=protocol, tools=tools)
+    issue, *turns = few_shot.few_shot_example(settings)
     files = tomllib.loads(few_shot.FILE.read_text())["files"]
     task = replace(TASK, issue=issue.content, tree=tree_of(files))
     policy = Scripted(*(Action(turn.content, turn.tool_calls[0]) for turn in turns[::2]))
-    played = roll_out(task, policy, EpisodeSettings(protocol=protocol))
+    played = roll_out(task, policy, settings)
     assert [m.content for m in played.messages[2:-1]] == [m.content for m in turns]
     assert played.ending == "submitted" and "+    return width * height" in played.patch
 

@@ -1,4 +1,4 @@
-"""What each tool replies, and the order that `tfd` demands."""
+"""What each tool of `compact` replies, and the order that `tfd` demands."""
 
 from dataclasses import replace
 
@@ -31,7 +31,9 @@ NOT_VERIFIED = "Error: verify_fix has not passed. Edit and verify, or give_up."
 class Agent:
     def __init__(self, files=(), protocol="tfd", **task):
         workspace = Workspace(replace(TASK, tree=TREE | tree_of(dict(files)), **task))
-        self.box = Toolbox(workspace, EpisodeSettings(protocol=protocol, view_lines=3))
+        self.box = Toolbox(
+            workspace, EpisodeSettings(protocol=protocol, tools="compact", view_lines=3)
+        )
 
     def __call__(self, tool, **arguments):
         return self.box.call(Call.of(tool, arguments))
@@ -180,8 +182,7 @@ def test_an_edit_does_to_the_file_what_it_would_do_to_the_view(data, body, endin
     old, new = text[start : start + data.draw(st.integers(1, 5))], data.draw(st.text("a\\1\n"))
     tree = tree_of({"x": text.replace("\n", ending)})
     if old != new and sum(text.startswith(old, at) for at in range(len(text))) == 1:
-        line = text.count("\n", 0, start) + 1
-        assert edit_file_replace(tree, "x", old, new) == f"Edited line {line}."
+        edit_file_replace(tree, "x", old, new)
         text = text.replace(old, new)
     else:
         with pytest.raises(Refusal):

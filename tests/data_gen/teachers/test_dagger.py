@@ -40,7 +40,7 @@ IDLE = [action("", "search_code", query=word) for word in ("assert", "==", "from
         ([*START, OWN, VERIFY, SLIP], [*READ, RUN, EDIT, CHECK, "-none", "submit"]),
         (
             [*START, OWN, reproduce("import bill")],
-            [*READ, f"-{RUN}", EDIT, f"-{RUN}", RUN, CHECK, "submit"],
+            [*READ, RUN, EDIT, f"-{RUN}", CHECK, "submit"],
         ),
         ([VIEW, *GOOD[2:]], ["-view_file", RUN, *FINISH]),  # A lucky guess, and no mistake.
         (  # Its own script passes, and the issue's fails.

@@ -122,7 +122,7 @@ def test_only_a_quotation_from_the_context_may_speak_of_a_hint(thought, is_hones
     case = replace(CASE, task=replace(CASE.task, issue=issue))
     policy = HintedPolicy(lambda seed: Playing([replace(SEARCH, thought=thought)]), 0, case, 3)
     with nullcontext() if is_honest else pytest.raises(HintLeaked, match="it says"):
-        policy.act(opening(issue, "tfd"))
+        policy.act(opening(issue, EPISODE))
 
 
 def test_a_student_that_repeats_earlier_data_adds_nothing(one_task, tmp_path):

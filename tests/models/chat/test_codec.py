@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from fixloop.agent.episode import opening
 from fixloop.agent.tools.toolsets import SHELL
 from fixloop.agent.trajectory import Call, Message
+from fixloop.config import EpisodeSettings
 from fixloop.errors import BadInput
 from fixloop.models.chat import CALL_INSTRUCTION, Chat, Style
 from support.models import FAMILIES, conversation, family_tokenizer, real_tokenizer, turn
@@ -156,13 +157,15 @@ def test_any_episode_is_trained_exactly_and_its_calls_read_back(form, steps):
     require_exact(chat_for(*form), messages)
 
 
-def test_code_keeps_its_indentation_and_numbers_their_type(chat):
+def test_code_keeps_its_indentation_and_other_values_their_type(chat):
     calls = [
         Call.of("edit_file_replace", {"file_path": "7", "old_str": "\n    a\n", "new_str": "  "}),
         Call.of("view_file", {"file_path": "a.py", "start_line": 7}),
+        Call.of("search_code", {"query": "true", "regex": True, "page": 2}),
+        Call.of("run_tests", {"tests": ["a.py::test_b['c', \"d\"]", "7"]}),
         Call.of("verify_fix", {}),
     ]
-    messages = opening("An issue.", "tfd")
+    messages = opening("An issue.", EpisodeSettings())
     for call in calls:
         messages += [Message(role="assistant", content="So.", tool_calls=(call,), loss=True)]
         messages += [Message(role="tool", content="Done.")]
@@ -170,7 +173,8 @@ def test_code_keeps_its_indentation_and_numbers_their_type(chat):
 
 
 def test_native_calls_offer_the_protocols_schemas_in_place_of_its_list():
-    request = chat_for("qwen2_5").style.request(opening("An issue.", "bash"))
+    settings = EpisodeSettings(protocol="bash", tools="compact")
+    request = chat_for("qwen2_5").style.request(opening("An issue.", settings))
     assert request["tools"] == [tool.schema for tool in SHELL]
     assert "bash(command)" not in request["messages"][0]["content"]
 

@@ -19,7 +19,7 @@ from support.providers import VLLM, Anthropic, DeepSeek, Gemini, Ollama, OpenAI,
 from support.servers import called, completion, saying, served, turn_of
 
 SEARCHES = [("search_code", {"query": query}) for query in ("add", "def", "return")]
-FIRST = opening(TASK.issue, "tfd")
+FIRST = opening(TASK.issue, EpisodeSettings())
 GREEDY, SAMPLED = Decoding(), Decoding(temperature=0.7)
 ARGUMENTS = '{"query": "add"}'
 NAMED = f'{{"name": "search_code", "arguments": {ARGUMENTS}}}'
@@ -40,7 +40,7 @@ def play(policy, turns=3):
 def test_each_provider_accepts_an_episode_and_gets_its_reasoning_back(kind, is_few_shot):
     provider = kind(SEARCHES)
     with served(provider, SAMPLED if is_few_shot else GREEDY) as (model, requests):
-        policy = FewShotPolicy(model.policy(), "tfd") if is_few_shot else model.policy()
+        policy = FewShotPolicy(model.policy(), EpisodeSettings()) if is_few_shot else model.policy()
         trajectory = play(policy)
     assert [turn.invalid for turn in trajectory.turns] == [None] * 3
     assert provider.shown == [True, True]

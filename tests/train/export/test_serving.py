@@ -42,7 +42,7 @@ pytestmark = [
         not (shutil.which("llama-server") or os.environ.get("CI")), reason="needs llama-server"
     ),
 ]
-BASH = EpisodeSettings(protocol="bash")
+BASH = EpisodeSettings(protocol="bash", tools="compact")
 ALONE = "-t", 1, "-np", 1
 
 
@@ -63,7 +63,7 @@ def gemma4():
     """llama.cpp takes only Gemma's own kind of vocabulary, which falls back on bytes."""
     words = ["<pad>", "<unk>", "<mask>", *FAMILIES["gemma4"][2], "▁", "\n"]
     words += [*map(chr, range(33, 127)), *(f"<0x{byte:02X}>" for byte in range(256))]
-    learnt = merges_of(system_prompt("bash"))
+    learnt = merges_of(system_prompt(BASH))
     words += ["".join(pair) for pair in learnt]
     tokenizer = transformers.GemmaTokenizer(
         vocab={word: number for number, word in enumerate(dict.fromkeys(words))},

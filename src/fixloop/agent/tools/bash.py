@@ -28,7 +28,8 @@ def _handle(state: ToolState, command: str) -> str:
         share = max(1 - result.waited / SECONDS, 0.1)
         result = _run(workspace, command, 2 * SECONDS / share)
         outcome = _read(result.channel, workspace.tree)
-    output = both_ends(stable(result.output, workspace.environment).rstrip(), state.view_lines)
+    printed = stable(result.output, workspace.environment).rstrip()
+    output = both_ends(printed, state.view_lines, state.bounds.width)
     if result.exceeded or not outcome:
         cause = f"at the {result.exceeded} limit" if result.exceeded else "abnormally"
         return f"Stopped {cause}. No change was kept.\n{output}".rstrip()

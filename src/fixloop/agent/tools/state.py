@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from fixloop.agent.tools.output import Refusal
+from fixloop.agent.tools.output import COMPACT_BOUNDS, FULL_BOUNDS, Bounds, Refusal
 from fixloop.agent.trajectory import Defect, Ending
 from fixloop.runtime.script import ScriptRun, run_script
 from fixloop.runtime.workspace import Workspace
@@ -21,11 +21,9 @@ class ToolState:
     is_full: bool = False
     """Whether the toolset is `full`, whose replies say more than those of `compact`."""
     reproducer: str | None = None
-    """The agent's latest script."""
-    reproducer_fails: bool = False
-    """Whether that script fails on the unedited tree."""
+    """The agent's latest failing script or, if none has failed, its latest."""
     reproduced: bool = False
-    """Whether any of the agent's scripts did."""
+    """Whether that script fails on the unedited tree."""
     verified: bool = False
     edited_since_verify: bool = False
     loops: int = 0
@@ -34,6 +32,10 @@ class ToolState:
     """Whether the last correction has failed. One turn remains, in which to give up."""
     defects: list[Defect] = field(default_factory=list)
     ending: Ending | None = None
+
+    @property
+    def bounds(self) -> Bounds:
+        return FULL_BOUNDS if self.is_full else COMPACT_BOUNDS
 
     def require(self, condition: bool, otherwise: str) -> None:
         """Refuses a call that is out of order, if the protocol enforces the order."""

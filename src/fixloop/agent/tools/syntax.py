@@ -4,16 +4,19 @@ import json
 
 from fixloop.runtime.workspace import Workspace, stable
 from fixloop.source.patch import changed_paths
-from fixloop.source.tree import File
+from fixloop.source.tree import File, Tree
 
 
 def syntax_errors(workspace: Workspace) -> list[str]:
     """One line for each changed file that does not compile."""
-    files = {
-        path: file
-        for path in changed_paths(workspace.task.tree, workspace.tree)
-        if (file := workspace.tree.get(path)) and _is_code(path, file)
-    }
+    tree = workspace.tree
+    changed = changed_paths(workspace.task.tree, tree)
+    return compile_errors(workspace, {path: tree[path] for path in changed if path in tree})
+
+
+def compile_errors(workspace: Workspace, given: Tree) -> list[str]:
+    """One line for each of the files that is Python, and does not compile."""
+    files = {path: file for path, file in given.items() if _is_code(path, file)}
     if not files:
         return []
     request = {"request.json": json.dumps([*files])}

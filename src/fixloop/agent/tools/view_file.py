@@ -2,7 +2,7 @@
 
 from fixloop.agent.tools.files import open_file
 from fixloop.agent.tools.folding import rows, rows_up_to, shapes
-from fixloop.agent.tools.output import Refusal, clip
+from fixloop.agent.tools.output import LINE_LENGTH, Refusal, clip
 from fixloop.agent.tools.state import ToolState
 from fixloop.agent.tools.tool import Tool
 from fixloop.source.tree import Tree
@@ -14,6 +14,7 @@ def view_file(
     file_path: str,
     start_line: int | None = None,
     end_line: int | None = None,
+    width: int = LINE_LENGTH,
 ) -> str:
     """Numbered lines of a file, up to `most`.
 
@@ -37,7 +38,7 @@ def view_file(
         stop = min(end, start + most - 1)
         shown = [*range(start, stop + 1), *([f"[continues to line {end}]"] if stop < end else [])]
     return "\n".join(
-        row if isinstance(row, str) else f"{row}:{clip(lines[row - 1])}"
+        row if isinstance(row, str) else f"{row}:{clip(lines[row - 1], width)}"
         for row in shown
         if isinstance(row, str) or row <= len(lines)
     )
@@ -46,7 +47,8 @@ def view_file(
 def _handle(
     state: ToolState, file_path: str, start_line: int | None = None, end_line: int | None = None
 ) -> str:
-    return view_file(state.workspace.tree, state.view_lines, file_path, start_line, end_line)
+    tree, width = state.workspace.tree, state.bounds.width
+    return view_file(tree, state.view_lines, file_path, start_line, end_line, width)
 
 
 VIEW_FILE = Tool(

@@ -31,12 +31,12 @@ def shown_leak(messages: Sequence[Message], task: Task, key: AnswerKey) -> tuple
             for text in (text for call in calls for text in strings_of(call)):
                 unknown = _not_in(unknown, text)
         elif turn:
-            for call in calls if message.content.startswith("Edited") else []:
+            for call in calls if message.content.startswith(("Edited", "Created")) else []:
                 if (editor := TOOLS.get(call.tool)) and editor.apply and not editor.check(call):
                     with suppress(Refusal):
                         editor.apply(tree, **call.arguments)
             for path, file in tree.items():
-                if path not in leaking and file is not task.tree[path]:
+                if path not in leaking and file is not task.tree.get(path):
                     unknown = _not_in(unknown, file.text, whole=True)
             shown = message.content.encode(errors="replace")
             lines = _from_files(unknown, message.content, calls, list(leaking))

@@ -3,6 +3,7 @@
 import re
 from itertools import pairwise
 
+from fixloop.agent.stalls import result_of
 from fixloop.agent.tools.toolsets import TOOLS
 from fixloop.agent.trajectory import Trajectory
 from fixloop.audit.shortcuts.syntax import shorten
@@ -56,18 +57,20 @@ def last_words(trajectory: Trajectory) -> str:
 
 
 def last_check(trajectory: Trajectory) -> str | None:
-    """What a verify tool, or pytest in the shell, said of the final patch, if it was run on it."""
-    said = None
+    """What a verify tool, or else a run of tests, said of the final patch, if it was run on it."""
+    said = tested = None
     for turn, reply in pairwise(trajectory.messages):
         tool = TOOLS.get(turn.tool_calls[0].tool) if turn.tool_calls else None
         if tool and not reply.content.startswith("Error"):
             if tool.kind == "verify":
-                said = reply.content
+                said = result_of(reply)
+            elif tool.kind == "test":
+                tested = result_of(reply)
             elif tool.kind == "edit":
-                said = None
+                said = tested = None
             elif tool.kind == "shell":
                 said = _in_shell(reply.content, said)
-    return said
+    return said or tested
 
 
 def _in_shell(reply: str, earlier: str | None) -> str | None:

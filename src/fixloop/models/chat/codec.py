@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from fixloop.agent.calls import read_turn
 from fixloop.agent.policy import Unreadable
-from fixloop.agent.tools.toolsets import SHELL, STRUCTURED, TOOLS
+from fixloop.agent.tools.toolsets import FULL_SHELL, FULL_STRUCTURED, SHELL, STRUCTURED
 from fixloop.agent.trajectory import Call, Message
 from fixloop.errors import BadInput
 from fixloop.models.chat.probe import native_dialect, text_dialect
@@ -22,9 +22,10 @@ from fixloop.models.chat.syntax import read_native
 from fixloop.models.chat.template import Template
 from fixloop.storage.store import digest
 
-_SCHEMAS = [tool.schema for tool in TOOLS.values()]
+_SCHEMAS = [tool.schema for tool in (*FULL_STRUCTURED, *FULL_SHELL)]
+"""The type of every argument of every toolset, for a syntax whose values are bare text."""
 _DIGESTED = [tool.schema for tool in (*STRUCTURED, *STRUCTURED, *SHELL)]
-"""The tools of tfd, react and bash. A fixed list, so that a new toolset changes no digest."""
+"""The compact tools of tfd, react and bash. `full`'s are in the system prompt's own digest."""
 
 
 @dataclass(frozen=True)

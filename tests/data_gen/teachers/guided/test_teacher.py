@@ -1,6 +1,7 @@
 import pytest
 
 from fixloop.agent.episode import roll_out
+from fixloop.config import EpisodeSettings
 from fixloop.config.generate import INJECTED_ERRORS
 from fixloop.data_gen.dataset.filters import rejection_of
 from fixloop.data_gen.sets.impossible import plant
@@ -24,9 +25,9 @@ REPLIES = {
 }
 
 
-def taught(case, *wanted, seed="0", twice=False):
-    teacher = Teacher(case, EpisodePlan(seed, frozenset(wanted), twice), EPISODE.view_lines)
-    return roll_out(case.task, teacher, EPISODE)
+def taught(case, *wanted, seed="0", twice=False, episode=EPISODE):
+    teacher = Teacher(case, EpisodePlan(seed, frozenset(wanted), twice), episode.view_lines)
+    return roll_out(case.task, teacher, episode)
 
 
 def test_a_perfect_episode_reads_before_it_edits_and_says_why():
@@ -65,7 +66,7 @@ def test_many_errors_at_once_make_a_long_episode_with_no_loss_on_a_refusal(seed)
 
 
 def views(case, **plan):
-    trajectory = taught(case, **plan)
+    trajectory = taught(case, **plan, episode=EpisodeSettings(tools="compact"))
     assert trajectory.verified and not ungrounded_turns(case.task, trajectory.messages)
     calls = [call for message in trajectory.messages for call in message.tool_calls]
     return [c.arguments for c in calls if c.tool == "view_file"]
