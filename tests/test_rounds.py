@@ -17,7 +17,7 @@ rounds = 2
 train_tasks = "shop"
 validation_tasks = "routes"
 eval_tasks = ["bank", { sources = ["sample:clock"], count = 1 }]
-episode = { max_turns = 10 }
+episode = { tools = "compact", max_turns = 10 }
 generate = { perfect = true }
 train = { max_steps = 2, accumulate = 1, learning_rate = 1e-2 }
 eval = { turn_tokens = 8 }

@@ -9,7 +9,7 @@ import torch
 
 from fixloop import api
 from fixloop.eval.results.run import load_run
-from fixloop.storage.store import VERSIONS
+from fixloop.storage.store import VERSIONS, begun_with
 from fixloop.tasks.taskset import TaskSet
 from support.projects import fixloop_json
 
@@ -40,6 +40,15 @@ def test_stored_trajectories_replay(pipeline):
     rows = len((pipeline / "data/train.jsonl").read_text().splitlines())
     replayed = fixloop_json("data", "replay", pipeline / "data", pipeline / "train-tasks")
     assert replayed["confirmed"] == rows > 0
+
+
+def test_stored_data_is_recognised_with_its_own_toolset_and_refuses_another(pipeline):
+    tasks, stored = pipeline / "train-tasks", begun_with(pipeline / "data")
+    settings = stored["generate"] | {"output": pipeline / "data"}
+    rows = len((pipeline / "data/train.jsonl").read_text().splitlines())
+    assert api.generate(tasks, **settings)["kept"] == rows
+    with pytest.raises(api.BadInput, match="tools: 'compact', then 'full'"):
+        api.generate(tasks, tools="full", **settings)
 
 
 def test_a_stored_adapter_is_recognised_as_trained_on_its_data(pipeline):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from fixloop.agent.tools.toolsets import STRUCTURED
+from fixloop.agent.tools.toolsets import FULL_STRUCTURED
 from fixloop.agent.trajectory import Demonstration
 from fixloop.config import EpisodeSettings, GenerateSettings
 from fixloop.data_gen.generate import generate
@@ -85,7 +85,7 @@ def test_an_episode_plan_is_cut_down_to_the_budgets_and_the_total_holds(tasks, t
         max_tokens=1100,
         token_budget=5000,
     )
-    result = generate(tasks, tmp_path, settings, EpisodeSettings(max_turns=8))
+    result = generate(tasks, tmp_path, settings, EpisodeSettings(tools="compact", max_turns=8))
     assert result.turns.most == 8 and result.tokens.most <= 1100
     assert 3900 < result.tokens.total <= 5000 and result.reasons["over the token budget"]
     assert result.reasons["played again with one setback less: the episode ended out_of_budget"]
@@ -105,7 +105,7 @@ def test_datasets_opens_the_folder_as_messages_and_tools(data, tmp_path):
 
     loaded = datasets.load_dataset(str(data), split="train", cache_dir=tmp_path)
     assert [Demonstration.model_validate(row) for row in loaded] == rows_in(data)
-    assert loaded[0]["tools"] == [tool.schema for tool in STRUCTURED]
+    assert loaded[0]["tools"] == [tool.schema for tool in FULL_STRUCTURED]
 
 
 def test_atif_has_a_step_for_each_turn_with_its_call_and_result(data, tmp_path):

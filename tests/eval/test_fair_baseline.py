@@ -35,7 +35,7 @@ from support.runs import episode, scored, store
 from support.servers import completion, playing, serving
 
 V1 = Path(__file__).parents[1] / "stored" / "v1"
-SHORT = {"max_turns": 1, "turn_tokens": 2}
+SHORT = {"tools": "compact", "max_turns": 1, "turn_tokens": 2}
 
 
 @pytest.fixture(scope="module")
@@ -126,10 +126,11 @@ def test_a_tuned_model_brings_its_protocol_and_view_unless_one_is_given(trained,
     path = str(trained / folder)
     local = {"model": "m", "adapter": path} if folder == "adapter" else {"model": path}
     for flags in (local, {"model": "m", "base_url": "http://localhost/v1", "style": path}):
-        own = EpisodeSettings(protocol="react", view_lines=17, max_turns=3)
+        own = EpisodeSettings(protocol="react", tools="compact", view_lines=17, max_turns=3)
         assert settings_of(flags | {"recipe": None, "max_turns": 3})[2] == own
         given = as_trained(EpisodeSettings(protocol="tfd"), ModelChoice(**flags))
-        assert (given.protocol, given.view_lines) == ("tfd", 17)
+        assert (given.protocol, given.view_lines, given.max_turns) == ("tfd", 17, 24)
+        assert as_trained(EpisodeSettings(tools="full"), ModelChoice(**flags)).tools == "full"
 
 
 @pytest.mark.model
@@ -137,7 +138,7 @@ def test_an_export_records_its_adapters_protocol_and_view(trained, tmp_path):
     export(trained / "adapter", tmp_path, ExportSettings(), str(V1 / "base"))
     (tmp_path / "README.md").unlink()
     own = as_trained(EpisodeSettings(), ModelChoice(model=str(tmp_path)))
-    assert (own.protocol, own.view_lines) == ("react", 17)
+    assert (own.protocol, own.tools, own.view_lines) == ("react", "compact", 17)
 
 
 def test_a_served_reply_that_was_cut_off_is_a_caveat_even_when_stripped(one, tmp_path, monkeypatch):
@@ -225,7 +226,11 @@ def test_the_untuned_base_is_not_held_to_the_adapters_call_style(
     monkeypatch.setattr("fixloop.eval.matrix._trial", trial)
     base = str(save_family("qwen2_5", tmp_path / "base"))
     Style(calls="text").save(tmp_path)
-    terms = EvalSettings(turn_tokens=2), EpisodeSettings(max_turns=1), one if better else None
+    terms = (
+        EvalSettings(turn_tokens=2),
+        EpisodeSettings(tools="compact", max_turns=1),
+        one if better else None,
+    )
     [run] = run_matrix(one, [PolicyConfig(name="untuned")], tmp_path, base, tmp_path, *terms).runs
     assert run.identity["calls"] == (better or "native")
     if better:
@@ -235,7 +240,7 @@ def test_the_untuned_base_is_not_held_to_the_adapters_call_style(
 @pytest.mark.model
 def test_generate_records_its_teachers_precision(one, tmp_path):
     teacher = ModelChoice(model=str(V1 / "base"))
-    job = one, tmp_path, GenerateSettings(), EpisodeSettings(max_turns=1), teacher
+    job = one, tmp_path, GenerateSettings(), EpisodeSettings(tools="compact", max_turns=1), teacher
     with pytest.raises(NothingKept):
         generate(*job, EvalSettings(turn_tokens=2))
     assert json.loads((tmp_path / "fixloop.json").read_text())["settings"]["weights"] == "full"

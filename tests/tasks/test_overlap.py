@@ -55,7 +55,7 @@ def test_eval_refuses_trained_functions_unless_told_and_the_report_says_so(
     from fixloop.train.qlora import train
     from support.models import save_family
 
-    episode = EpisodeSettings(max_turns=12)
+    episode = EpisodeSettings(tools="compact", max_turns=12)
     folder = shutil.copytree(shop_tasks(tmp_path_factory.getbasetemp()).folder, tmp_path / "tasks")
     (folder / TASKS).write_bytes((folder / TASKS).read_bytes().splitlines(keepends=True)[0])
     tasks = TaskSet(folder)
