@@ -10,16 +10,16 @@ HEADING = "Functions that it ran, the most suspect first:"
 SHOWN = 5
 
 
-def suspects(workspace: Workspace, script: str) -> list[Executed]:
-    """The project functions that a failing script runs, the most suspect first."""
-    found = ranked(trace(workspace, script), Spectrum())
-    if len(found) <= SHOWN:  # All are shown, so the tests are not worth their time.
-        return found
-    modules = {module_name(function.path) for function in found[:SHOWN]}
-    return ranked(found, spectrum(workspace, modules))
+def gather(workspace: Workspace, script: str) -> tuple[list[Executed], Spectrum]:
+    """The project functions that a failing script runs, and the passing tests' coverage."""
+    executed = trace(workspace, script)
+    if len(executed) <= SHOWN:  # All are shown, so the tests are not worth their time.
+        return executed, Spectrum()
+    modules = {module_name(function.path) for function in ranked(executed, Spectrum())[:SHOWN]}
+    return executed, spectrum(workspace, modules)
 
 
 def suspects_report(workspace: Workspace, script: str) -> str:
     """The lines for the agent, or nothing if the script runs no function of the project."""
-    lines = [f"{f.path}:{f.line}: {f.name}" for f in suspects(workspace, script)[:SHOWN]]
+    lines = [f"{f.path}:{f.line}: {f.name}" for f in ranked(*gather(workspace, script))[:SHOWN]]
     return f"{HEADING}\n{first(lines, SHOWN)}" if lines else ""
