@@ -84,7 +84,7 @@ def test_a_module_runs_where_its_fixtures_and_helpers_are(source, folder):
             "exits 1",
             "reproducer.py:6\nAssertionError: 1 != 2",
         ),
-        ("import os\ndef test_it(): os._exit(0)", True, "crashes Python", ""),
+        ("import os\ndef test_it(): os._exit(0)", True, "exits 1", "Python ended inside a test."),
         ("def test_it(one): assert one == 1", False, "exits 0", ""),
         (
             TEST + "def test_b(three): pass",

@@ -94,12 +94,13 @@ def _read_module(result: Result, environment: Environment) -> ScriptRun:
             return ScriptRun(False, NOT_SET_UP, output, ran=False)
         case "none":
             return ScriptRun(False, NO_TEST, output, ran=False)
-    ran = last.get("event") == "calling"
-    if result.exceeded:
-        return ScriptRun(False, f"hits the {result.exceeded} limit", "", ran)
-    if ran:
-        return ScriptRun(False, "crashes Python", "")
-    return ScriptRun(False, NOT_SET_UP, stable(result.output, environment).strip(), ran=False)
+    limit = result.exceeded and f"hits the {result.exceeded} limit"
+    if last.get("event") != "calling":
+        output = f"It {limit}." if limit else stable(result.output, environment).strip()
+        return ScriptRun(False, NOT_SET_UP, output, ran=False)
+    if limit:
+        return ScriptRun(False, limit, "")
+    return ScriptRun(False, f"exits {result.exit_code or 1}", "Python ended inside a test.")
 
 
 def _time_slowest_test(environment: Environment, tree: Tree) -> float:
