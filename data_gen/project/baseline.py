@@ -154,7 +154,9 @@ def _tests_in(tree: Tree, name: str, place: str) -> list[str]:
 
 
 def _build(guessed: Guess, tree: Tree) -> Environment:
-    return build(with_extensions(guessed.lock(), guessed.extensions, tree))
+    return build(
+        with_extensions(guessed.lock(), guessed.extensions, tree, guessed.overrides.before)
+    )
 
 
 def _buildable(first: Guess, tree: Tree) -> tuple[Guess, Environment]:

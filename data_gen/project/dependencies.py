@@ -1,7 +1,7 @@
 """Finds the packages that a project needs to run, and those that its tests need."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from packaging.requirements import Requirement
@@ -40,7 +40,7 @@ class Dependencies:
     """Every other package that the project names. A failed import is looked up here first."""
 
 
-def find_dependencies(tree: Tree, table: Table, name: str, extras: Sequence[str]) -> Dependencies:
+def find_dependencies(tree: Tree, table: Table, name: str, extras: Collection[str]) -> Dependencies:
     groups = _groups(tree, table, name)
 
     def expand(lines: Iterable[object], seen: frozenset[str] = frozenset()) -> Iterator[str]:

@@ -14,8 +14,8 @@ _NAMED = re.compile(
 )
 _RUNNER = re.compile(r"((?!\.)[^/]+/){0,2}(run_?tests?|manage)\.py")
 _SETTINGS = ("tox.ini", "tox.toml", "pyproject.toml", "noxfile.py", "Makefile")
-_FOR_TESTS = ("{}_test", "{}_tests", "{}.test", "{}.testing", "{package}test", "{package}testing")
-_FOR_TESTS += ("{package}test_settings",)
+_FOR_TESTS = ["{}_test", "{}_tests", "{}.test", "{}.testing"]
+_FOR_TESTS += ["{package}test", "{package}testing", "{package}test_settings"]
 _GENERATED = "fixloop_test_settings"
 
 

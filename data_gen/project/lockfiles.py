@@ -106,7 +106,7 @@ def _from_uv(package: Table) -> Table:
 
 def _from_poetry_or_pdm(package: Table) -> Table:
     source, marker = at(package, "source"), package.get("markers", package.get("marker", ""))
-    kind = source.get("type", "")
+    kind = str(source.get("type", ""))
     key = {"legacy": "index", "directory": "path", "file": "path"}.get(kind, kind)
     markers = marker.values() if isinstance(marker, dict) else filter(None, [marker])
     return package | {

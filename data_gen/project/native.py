@@ -48,13 +48,13 @@ def find_extensions(packages: Iterable[Package]) -> tuple[Extension, ...]:
 
 
 def with_extensions(
-    lock: EnvironmentLock, extensions: Iterable[Extension], tree: Tree
+    lock: EnvironmentLock, extensions: Iterable[Extension], tree: Tree, before: str | None
 ) -> EnvironmentLock:
     """Compiles each extension. The user is told of one that fails, and the lock leaves it out."""
     for wanted in extensions:
         try:
             rules = Rules(indexes=lock.indexes)
-            tools = _resolve(wanted.requirements, lock.name, lock.python, rules=rules)
+            tools = _resolve(wanted.requirements, lock.name, lock.python, before, rules=rules)
             update = {"requirements": tools.pins, "sources": sources_digest(wanted, tree)}
             extension = wanted.model_copy(update=update)
             hashes = tuple(dict.fromkeys(lock.hashes + tools.hashes))

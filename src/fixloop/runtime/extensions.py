@@ -17,8 +17,8 @@ from fixloop.storage.store import digest, write_whole
 from fixloop.tasks.task import EnvironmentLock, Extension
 
 NATIVE = (".c", ".cc", ".cpp", ".cxx", ".pyx", ".rs", ".f", ".f90")
-_INPUTS = (*NATIVE, ".h", ".hh", ".hpp", ".pxd", ".pxi", ".in", ".tp")
-_INPUTS += ("setup.py", "meson.build", "CMakeLists.txt", "Cargo.toml")
+_SCRIPTS = ("setup.py", "meson.build", "CMakeLists.txt", "Cargo.toml")
+_INPUTS = (*NATIVE, *_SCRIPTS, ".h", ".hh", ".hpp", ".pxd", ".pxi", ".in", ".tp")
 
 Builder = Callable[[EnvironmentLock, Tree, str], Result]
 """Runs the build program in a lock's environment, on a tree, with a request."""

@@ -30,8 +30,8 @@ def uv_default_index() -> str | None:
             raise BadInput(f"uv's settings in {path} cannot be read: {error}") from error
         urls = [index.get("url") for index in settings.get("index", []) if index.get("default")]
         urls += [settings.get("pip", {}).get("index-url"), settings.get("index-url")]
-        if url := next(filter(None, urls), None):
-            return str(url)
+        if any(urls):
+            return str(next(filter(None, urls)))
     return None
 
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tarfile
 import tomllib
+from dataclasses import replace
 
 import pytest
 
@@ -13,7 +14,10 @@ from fixloop.data_gen.real.formats.folders import import_tasks
 from fixloop.data_gen.real.formats.harbor import export_harbor
 from fixloop.data_gen.real.formats.importing import import_rows
 from fixloop.errors import BadInput
-from support.calc import KEY
+from fixloop.runtime import environment
+from fixloop.source.tree import unpack
+from fixloop.tasks.task import Index
+from support.calc import KEY, tree_of
 from support.projects import fixloop_json, task_folder, write
 from support.repositories import git
 
@@ -89,6 +93,27 @@ def test_a_harbor_task_rewards_the_fix_alone(written, tmp_path, solved, changes,
     for script in ["solution/solve.sh"] * solved + ["tests/test.sh"]:
         subprocess.run([task / script], cwd=tmp_path / "work", env=variables, check=True)
     assert (tmp_path / "reward.txt").read_text().strip() == reward
+
+
+def test_harbor_takes_private_packages_by_hash_and_has_the_extensions(
+    written, tmp_path, monkeypatch
+):
+    (task,) = map(written.task, written.entries)
+    private = {
+        "requirements": ("lib==1", "six==1"),
+        "hashes": (("lib", "sha256:0"),),
+        "indexes": (Index(name="own", url="https://own.invalid"),),
+    }
+    task = replace(task, environment=task.environment.model_copy(update=private))
+    monkeypatch.setattr(type(written), "task", lambda *_: task)
+    monkeypatch.setattr(environment, "extension_modules", lambda *_: tree_of({"fast.so": ""}))
+    export_harbor(written, tmp_path / "harbor")
+    (folder,) = (tmp_path / "harbor").glob("*/environment")
+    assert (folder / "requirements.txt").read_text() == "six==1\n"
+    lines = ["--extra-index-url https://own.invalid", "lib==1 --hash=sha256:0"]
+    assert (folder / "private.txt").read_text().splitlines() == lines
+    assert "\nCOPY private.txt /opt/fixloop/\nRUN " in (folder / "Dockerfile").read_text()
+    assert "fast.so" in unpack((folder / "repo.tar").read_bytes())
 
 
 def test_an_export_overwrites_no_folder(written, tmp_path):
