@@ -171,6 +171,7 @@ def _attempts(group: Metrics) -> dict[str, object]:
     """The chosen patches' score, beside what fewer attempts or a perfect choice would give."""
     if not (every := group.all_attempts):
         return {}
+    signals = every.signals_not_chosen
     return {
         "Attempts per episode": group.attempts,
         "Chosen patch: clean resolved": out_of(group.clean_resolved, group.tasks),
@@ -181,7 +182,7 @@ def _attempts(group: Metrics) -> dict[str, object]:
         "All attempts: tokens as billed": every.billed_tokens,
         "All attempts: valid tool calls": every.tool_call_validity,
         "All attempts: stall rate": every.stall_rate,
-        **{f"Not chosen: {signal_label(k)}": n for k, n in every.signals_not_chosen.items()},
+        **{f"Not chosen: {signal_label(k)}": signals[k] for k in SIGNALS if k in signals},
     }
 
 

@@ -79,13 +79,13 @@ def run(recipe: Recipe, folder: Path) -> Outcome:
     if not all(policy.base_url for policy in recipe.policies):
         refuse_unusable_gpu()
     with open_output(folder, "pipeline", {}) as output:
+        if to_train:
+            locate_model(recipe.model)  # Fail on a wrong name now, not after hours of work.
+        held_out = _tasks(recipe.eval_tasks, folder / layout.EVAL_TASKS)
         # A folder that is resumed keeps its toolset, unless the recipe names one.
         episode = recipe.episode.as_begun(folder / layout.DATA)
         episode = episode.as_begun(folder / recipe.policies[0].name)
         recipe = recipe.model_copy(update={"episode": episode})
-        if to_train:
-            locate_model(recipe.model)  # Fail on a wrong name now, not after hours of work.
-        held_out = _tasks(recipe.eval_tasks, folder / layout.EVAL_TASKS)
         training = _tasks(to_train, folder / layout.TRAIN_TASKS) if to_train else None
         tries = any(needs_trial(policy, recipe.model, recipe.eval) for policy in recipe.policies)
         validation = trial = None
