@@ -27,7 +27,9 @@ import pytest
 
 TESTS = 600
 FIRST_TESTS = 40
-"""These are reported at once, so that a suite too slow for the rest still gives something."""
+"""These show how heavy a test is. They are reported at once, in case the rest run out of time."""
+ALL_CALLS = 10_000_000
+"""The sample is halved until it will make about this many calls of any Python function."""
 CALLS = 30
 """In one test, a function's later calls are not traced: they seldom take a new branch."""
 LINES = 100_000
@@ -58,10 +60,11 @@ class Spectrum(Session):
         self.tests = 0
         self.taken: set[tuple[str, int, int]] = set()
         self.calls: Counter[tuple[str, int]] = Counter()
-        self.lines_left = 0
+        self.lines_left = self.all_calls = 0
         self.has_passed = True
 
     def on_call(self, frame: Any, event: str, value: object) -> Any:
+        self.all_calls += 1
         path, previous = frame.f_code.co_filename, 0
         if not path.startswith(_WORK):
             return None
@@ -85,17 +88,6 @@ class Spectrum(Session):
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self.has_passed &= report.passed
 
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Iterator[None]:
-        self.begin(item.nodeid)
-        self.taken, self.calls = set(), Counter()
-        self.lines_left, self.has_passed = LINES, True
-        threading.settrace(self.on_call)
-        yield
-        if self.has_passed:
-            self.takers.update(self.taken.copy())  # A thread may still be running.
-            self.tests += 1
-
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self) -> Iterator[None]:
         """Traces only inside the phases: pytest's own work between them is most of a quick test."""
@@ -114,18 +106,33 @@ class Spectrum(Session):
             # Hypothesis draws other examples in each run.
             if isinstance(item, pytest.Function) and not item.get_closest_marker("hypothesis")
         ]
-        sample = _spread(items, TESTS)
-        first = _spread([item for item in items if item in sample], FIRST_TESTS)
-        for part in (first, sample - first):
-            chosen = [item for item in items if item in part]
-            for item, following in zip(chosen, [*chosen[1:], None]):
-                item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-            branches = [
-                [path[len(_WORK) :], start, end, tests]
-                for (path, start, end), tests in self.takers.items()
-            ]
-            self.send(event="spectrum", tests=self.tests, branches=branches)
+        threading.settrace(self.on_call)
+        first = _spread(items, FIRST_TESTS)
+        # The heaviest test is left out of the mean: it may have set up a database for them all.
+        calls = sorted(self._run([item for item in items if item in first], session))[:-1]
+        most = TESTS
+        while most * sum(calls) > ALL_CALLS * len(calls):
+            most //= 2
+        rest = _spread(items, most) - first
+        self._run([item for item in items if item in rest], session)
         os._exit(0)
+
+    def _run(self, items: list[pytest.Item], session: pytest.Session) -> list[int]:
+        """Runs the tests, reports all that is known so far, and gives each one's calls."""
+        calls = []
+        # With the session as the last next item, its fixtures are kept.
+        for item, following in zip(items, [*items[1:], session]):
+            self.begin(item.nodeid)
+            self.taken, self.calls, self.all_calls = set(), Counter(), 0
+            self.lines_left, self.has_passed = LINES, True
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+            calls.append(self.all_calls)
+            if self.has_passed:
+                self.takers.update(self.taken.copy())  # A thread may still be running.
+                self.tests += 1
+        branches = [[path[len(_WORK) :], a, b, n] for (path, a, b), n in self.takers.items()]
+        self.send(event="spectrum", tests=self.tests, branches=branches)
+        return calls
 
 
 if __name__ == "__main__":
