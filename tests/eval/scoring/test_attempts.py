@@ -28,7 +28,7 @@ from fixloop.source.patch import diff
 from fixloop.tasks.task import AnswerKey
 from support.calc import BUGGY, FIXED, KEY, REPRODUCER, TASK, TREE, VISIBLE, tree_of
 from support.projects import ISSUE, task_folder, write
-from support.servers import FIXING, called, completion, serving, turn_of
+from support.servers import FIXING, called, completion, playing, serving, turn_of
 
 CHEAT = "3 if (a, b) == (1, 2) else a - b"
 SCRIPTS = {
@@ -135,6 +135,27 @@ def test_one_attempt_stores_nothing_new_and_is_another_budget(three, tmp_path):
     assert "attempts" not in load_run(tmp_path).identity["budgets"]
     with pytest.raises(BadInput, match=r"budgets\.attempts: 1, then 3"):
         api.compare(tmp_path, three.run)
+
+
+def test_a_refused_attempt_leaves_its_task_out_and_is_retried_alone(three, tmp_path, monkeypatch):
+    monkeypatch.setattr("fixloop.models.served.server.WAITS", (0.001,))
+    seeds, give_up = {}, playing(SCRIPTS["quit"])
+
+    def refuse_the_second(request):
+        if len(request["messages"]) == 1:  # A probe of whether the server answers at all.
+            return completion(request, {"content": "OK."})
+        if seeds.setdefault(request["seed"], len(seeds)) == 1:
+            return 400, {"error": {"message": "It was filtered.", "code": "content_filter"}}
+        return give_up(request)
+
+    flags = {"model": "m", "output": tmp_path, "attempts": 2, "samples": 2, "batch": 1}
+    with serving(refuse_the_second) as server:
+        with pytest.raises(api.MachineFault, match="refused every task"):
+            api.evaluate(three.tasks, base_url=server.url, **flags)
+        server.reply, server.requests = give_up, []
+        fields = api.evaluate(three.tasks, base_url=server.url, **flags)
+    assert (len(seeds), len(server.requests)) == (4, 1)
+    assert (fields["episodes"], fields["attempts"], len(fields["pass_at"])) == (2, 2, 4)
 
 
 def test_attempts_are_never_all_greedy():

@@ -1,4 +1,5 @@
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import count
@@ -95,6 +96,23 @@ def test_a_later_turn_and_a_later_episode_compute_only_their_new_tokens(decoder)
     assert decoder.computed_tokens == len(prompt)
     decoder.complete(KVCache(), [*range(80), 5, 5], 1)
     assert decoder.computed_tokens == len(prompt) + 2
+
+
+def test_attempts_that_start_together_compute_their_prompt_once(decoder, monkeypatch):
+    decoder.complete(KVCache(), [*range(50), 5], 1)  # An earlier task, with the same system prompt.
+    prompt, before = [*range(50), *range(199, 59, -1)] * 4, decoder.computed_tokens
+    step = decoder._step
+
+    def step_once_all_have_asked(active):
+        monkeypatch.setattr(decoder, "_step", step)
+        while len(active) + decoder._requests.qsize() < 4:
+            time.sleep(0.001)
+
+    monkeypatch.setattr(decoder, "_step", step_once_all_have_asked)
+    with ThreadPoolExecutor(4) as pool:
+        turns = list(pool.map(lambda _: decoder.complete(KVCache(), prompt, 1), range(4)))
+    assert decoder.computed_tokens - before == len(prompt) - 50 + 3
+    assert turns == [PlainDecoder(tiny_model(**SMALL), ()).complete(KVCache(), prompt, 1)] * 4
 
 
 def test_a_turn_that_was_written_before_takes_few_passes(decoder):

@@ -29,6 +29,8 @@ NO_MEMORY = (
 _TOKENS_A_PASS = 512
 _FEWEST_TOKENS_A_PASS = 32
 _BEFORE_A_TURN = 12
+_WORTH_SHARING = 32
+"""The fewest tokens of a first prompt that are worth waiting for, and copying from another's."""
 _ANY_BATCH = 2**20
 _TURNS_TO_GROW = 16
 """After shrinking for lack of memory, the batch grows by one episode every this many turns."""
@@ -131,13 +133,15 @@ class Decoder:
         """One forward pass: prefills new prompts, and decodes a token and a draft for the rest."""
         scored: list[int] = []
         work, total, is_opening = [], 0, False
-        for request in active:
+        for at, request in enumerate(active):
             cache = request.cache
             was_evicted = len(request.tokens) - len(cache.tokens) > 1
             if len(request.tokens) == request.prompt_length or was_evicted:
                 self._reuse(request, active)
                 if total >= self._tokens_a_pass or (is_opening and not cache.tokens):
                     # In the second case, wait a pass, and then copy the cached system prompt.
+                    continue
+                if any(_will_cache(other, request) for other in active[:at]):
                     continue
                 is_opening |= not cache.tokens
             new = request.tokens[len(cache.tokens) :][: self._tokens_a_pass]
@@ -180,15 +184,27 @@ class Decoder:
     def _reuse(self, request: _Request, active: Sequence[_Request]) -> None:
         """Prefix caching: keeps the cached prefix of the prompt.
 
-        An empty cache copies another's.
+        An empty cache copies another's. So does a first prompt, if another has got further with it.
         """
         # The last token must be run, to predict the next.
         cache, wanted = request.cache, request.tokens[:-1]
         cache.cut(cache.reusable_for(wanted))
-        if not cache.tokens:
+        if not cache.tokens or request.is_first:
             donors = [self._opening, *(other.cache for other in active)]
             donor = max(donors, key=lambda donor: donor.reusable_for(wanted))
-            cache.copy_from(donor, donor.reusable_for(wanted))
+            shared = donor.reusable_for(wanted)
+            if not cache.tokens or shared >= len(cache.tokens) + _WORTH_SHARING:
+                cache.copy_from(donor, shared)
+
+
+def _will_cache(other: _Request, request: _Request) -> bool:
+    """Whether `other` is about to compute the next part of this first prompt.
+
+    So the attempts at one task compute its issue once.
+    """
+    end = len(request.cache.tokens) + _WORTH_SHARING
+    is_coming = len(other.cache.tokens) < end < len(request.tokens)
+    return request.is_first and is_coming and other.tokens[:end] == request.tokens[:end]
 
 
 def _fail(requests: Sequence[_Request], error: Exception) -> None:
