@@ -19,8 +19,11 @@ from fixloop.data_gen.teachers.guided.definitions import (
 )
 from fixloop.data_gen.teachers.notes import Notes
 
-MOST_COST = 11
-"""The most that a route may cost. A step costs its turns, and more if it is an unlikely one."""
+MOST_COST = 25
+"""The most that a route may cost. A step costs its turns, and more if it is an unlikely one.
+
+It allows about a dozen definitions, so that a bug far below the public API is still taught.
+"""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from fixloop.data_gen.teachers.guided.teacher import EpisodePlan, Teacher
 from fixloop.data_gen.teachers.recovery import errors_met, without_mistakes
 from support.cases import CASE, EPISODE, case_of, turns
 
+COMPACT = EpisodeSettings(tools="compact")  # Small views, and no list of suspects to follow.
 REPLIES = {
     "empty_search": "No matches.",
     "passing_reproducer": "The script exits 0",
@@ -31,7 +32,12 @@ def taught(case, *wanted, seed="0", twice=False, episode=EPISODE):
 
 
 def test_a_perfect_episode_reads_before_it_edits_and_says_why():
-    messages = taught(CASE).messages
+    assert turns(taught(CASE).messages)[:3] == [
+        "create_reproducer",
+        "view_file",
+        "edit_file_replace",
+    ]
+    messages = taught(CASE, episode=COMPACT).messages
     assert sorted(turns(messages)[:3]) == ["create_reproducer", "search_code", "view_file"]
     assert turns(messages)[3:] == ["edit_file_replace", "verify_fix", "submit"]
     assert messages[8].content.startswith(
@@ -66,7 +72,7 @@ def test_many_errors_at_once_make_a_long_episode_with_no_loss_on_a_refusal(seed)
 
 
 def views(case, **plan):
-    trajectory = taught(case, **plan, episode=EpisodeSettings(tools="compact"))
+    trajectory = taught(case, **plan, episode=COMPACT)
     assert trajectory.verified and not ungrounded_turns(case.task, trajectory.messages)
     calls = [call for message in trajectory.messages for call in message.tool_calls]
     return [c.arguments for c in calls if c.tool == "view_file"]
@@ -102,10 +108,21 @@ def test_it_reaches_an_unnamed_method_of_a_base_class_through_an_outline():
     assert [view["start_line"] for view in views(case)] == [2, 1, 92]
 
 
+def test_it_follows_a_long_chain_of_calls():
+    files = {f"m{n:02}.py": "" for n in range(40)} | {"z7.py": "def hop7():\n    return 1\n"}
+    for n in range(7):
+        call = f"from z{n + 1} import hop{n + 1}\ndef hop{n}():\n    return hop{n + 1}()\n"
+        files[f"z{n}.py"] = call
+    fixed = {"z7.py": "def hop7():\n    return 2\n"}
+    case = case_of(files, fixed, "from z0 import hop0\nassert hop0() == 2")
+    assert [view["file_path"] for view in views(case)] == [f"z{n}.py" for n in range(8)]
+
+
 def test_its_searches_vary():
     found = set()
     for seed in range(12):
-        calls = (call for m in taught(CASE, seed=str(seed)).messages for call in m.tool_calls)
+        messages = taught(CASE, seed=str(seed), episode=COMPACT).messages
+        calls = (call for m in messages for call in m.tool_calls)
         found |= {call.function.arguments for call in calls if call.tool == "search_code"}
     assert len(found) >= 3
 
@@ -115,4 +132,4 @@ def test_it_refuses_a_bug_that_nothing_in_the_context_leads_to():
     files["a.py"] = "def run():\n    return getattr(__import__('z' * 2), 'og'[::-1])()\n"
     case = case_of(files, {"zz.py": "def go():\n    return 2\n"}, "import a\nassert a.run() == 2")
     with pytest.raises(CannotTeach, match="no short way"):
-        taught(case)
+        taught(case, episode=EPISODE.model_copy(update={"tools": "compact"}))
