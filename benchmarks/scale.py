@@ -104,6 +104,7 @@ def main():
     folder.mkdir(parents=True, exist_ok=True)
     wanted = load_recipe(str(Path(__file__).parent / "worth/recipe.toml")).train_tasks
     classes = [word for name in wanted.classes for word in ("--class", name)]
+    classes += ["--mix", wanted.mix]
     mutate = ["tasks", "mutate", *wanted.sources, *classes, "-o", tasks, "--count", given.tasks]
     generate = ["generate", tasks, "-o", data, *GENERATE]
     replay = ["data", "replay", data, tasks, "--every", given.replay_every]

@@ -68,7 +68,7 @@ def stages(tmp_path_factory):
         fixloop_json(*words, "-o", here / name)
         found[name] = Stage(list(words), LOGS[name], here / name, time.monotonic() - began)
 
-    run("tasks", "tasks", "mutate", "sample:shop", "--count", 6)
+    run("tasks", "tasks", "mutate", "sample:shop", "--count", 6, "--mix", "easy")
     tasks = TaskSet(here / "tasks")
     rows = [{"instance_id": id, "model_patch": entry.fix} for id, entry in tasks.entries.items()]
     (here / "predictions.json").write_text(json.dumps(rows[1:]))

@@ -36,7 +36,7 @@ NOT_BUGS = ("no test fails", "the tests hang", "too many tests", "it does not co
 
 
 def sample(baseline: Baseline, bugs: int, seed: int) -> Iterator[tuple[Candidate, Made | Dropped]]:
-    settings = MutateSettings(sources=(baseline.project.source,), seed=seed)
+    settings = MutateSettings(sources=(baseline.project.source,), seed=seed, mix="easy")
     injector = Injector(baseline, "", settings)
     found = injector.candidates()
     by_class = ([each for each in found if each.bug_class == name] for name in BUG_CLASSES)

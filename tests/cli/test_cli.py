@@ -73,7 +73,8 @@ def test_the_whole_loop_with_the_real_model(tmp_path, fixloop_here):
 def test_tasks_and_trajectories_from_the_command_line(tmp_path):
     tasks = tmp_path / "tasks"
     made = fixloop_json("tasks", "import", task_folder(tmp_path / "sum"), "-o", tasks)
-    assert made["tasks"] == [{"id": "sum", "bug_class": "unknown"}]
+    difficulty = {"lines": 2, "files": 1, "names_function": True}
+    assert made["tasks"] == [{"id": "sum", "bug_class": "unknown", "difficulty": difficulty}]
     assert "Adding" in fixloop_json("tasks", "checkout", tasks, "sum", tmp_path / "tree")["issue"]
     assert {p.name for p in (tmp_path / "tree").rglob("*.py")} == {"calc.py", "test_double.py"}
     generated = fixloop_json("generate", tasks, "-o", tmp_path / "data")
