@@ -72,6 +72,27 @@ def test_a_bad_archive_is_refused(data):
         unpack(data)
 
 
+@pytest.mark.parametrize(("limit", "value"), [("MAX_BYTES", 2), ("MAX_FILES", 2)])
+def test_a_folder_over_a_limit_is_refused_unread(tmp_path, monkeypatch, limit, value):
+    write_tree(TREE, tmp_path)
+    monkeypatch.setattr(f"fixloop.source.tree.{limit}", value)
+    monkeypatch.delattr("fixloop.source.tree._read_file")
+    with pytest.raises(BadInput, match="holds more than"):
+        read_tree(tmp_path)
+
+
+def test_an_archive_is_what_tarfile_writes_since_its_hash_names_stored_projects():
+    tree = TREE | tree_of({"é" * 80: bytes(512), "z": bytes(7000)})
+    buffer = io.BytesIO()
+    with (
+        tarfile.open(fileobj=io.BytesIO(pack(tree))) as ours,
+        tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as theirs,
+    ):
+        for member in ours:
+            theirs.addfile(member, ours.extractfile(member) if member.isfile() else None)
+    assert pack(tree) == buffer.getvalue()
+
+
 def test_the_size_limit_counts_hard_links(tmp_path, monkeypatch):
     write_tree(tree_of({"a": bytes(600)}), tmp_path)
     os.link(tmp_path / "a", tmp_path / "b")

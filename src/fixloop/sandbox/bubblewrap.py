@@ -46,6 +46,7 @@ _FILES = {
     "/etc/passwd": f"agent:x:{_USER}:{_USER}::/tmp:/bin/sh\n",
     "/etc/group": f"agent:x:{_USER}:\n",
 }
+_MOUNTER = "--unshare-user --uid 0 --gid 0 --cap-add ALL --die-with-parent --dev-bind / /"
 _LAYERS = "layers"
 _OVERLAY = f"""
 (cd "$0/{_LAYERS}" && mkdir -m 755 upper scratch merged &&
@@ -154,8 +155,7 @@ def _overlay(bwrap: str, copy: Path, disk: int) -> list[str]:
 
     Bubblewrap's own `--tmp-overlay` needs version 0.11, and takes no size limit.
     """
-    flags = "--unshare-user --uid 0 --gid 0 --cap-add ALL --die-with-parent --dev-bind / /".split()
-    flags += ["--size", str(disk), "--tmpfs", f"{copy}/{_LAYERS}"]
+    flags = [*_MOUNTER.split(), "--size", str(disk), "--tmpfs", f"{copy}/{_LAYERS}"]
     return [*flags, "/bin/sh", "-c", _OVERLAY, str(copy), bwrap]
 
 

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
+from fixloop.sandbox.descendants import descendants, threads_of
 
 _SECONDS_BETWEEN_SAMPLES = 0.5
 _MOST_CARRIED = 2.0
@@ -46,10 +46,8 @@ class JobClock:
 def _scheduled(pid: int) -> dict[str, tuple[int, int]]:
     """For each thread under `pid`: its nanoseconds on a core, and in the queue for one."""
     found = {}
-    with suppress(psutil.Error):
-        for child in psutil.Process(pid).children(recursive=True):
-            with suppress(OSError, ValueError):  # It has ended meanwhile.
-                for thread in Path(f"/proc/{child.pid}/task").iterdir():
-                    ran, queued, _ = map(int, (thread / "schedstat").read_text().split())
-                    found[thread.name] = ran, queued
+    for thread in (thread for child in descendants(pid) for thread in threads_of(child)):
+        with suppress(OSError, ValueError):  # It has ended meanwhile.
+            ran, queued, _ = map(int, Path(thread, "schedstat").read_bytes().split())
+            found[thread] = ran, queued
     return found

@@ -10,6 +10,7 @@ from contextlib import suppress
 import psutil
 
 from fixloop.sandbox.clock import JobClock
+from fixloop.sandbox.descendants import descendants
 from fixloop.sandbox.job import Limit, Limits, Result
 
 _SECONDS_BETWEEN_CHECKS = 0.1
@@ -84,10 +85,10 @@ def measure_descendants(
 ) -> dict[psutil.Process, int]:
     """Measures each descendant of a process, leaving out those that end meanwhile."""
     found = {}
-    with suppress(psutil.Error):
-        for child in psutil.Process(pid).children(recursive=True):
-            with suppress(psutil.Error):
-                found[child] = measure(child)
+    for descendant in descendants(pid):
+        with suppress(psutil.Error):
+            child = psutil.Process(descendant)
+            found[child] = measure(child)
     return found
 
 

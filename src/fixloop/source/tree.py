@@ -19,6 +19,7 @@ from fixloop.errors import BadInput
 MAX_BYTES, MAX_FILES = 512 * 2**20, 100_000
 MTIME = 946684800
 """The time of every file in a job. Not zero: zipfile refuses dates before 1980."""
+_NAMES_CODEC = re.compile(rb"\xef\xbb\xbf|(?:.*\n)?[ \t\f]*#.*coding")
 _OUTSIDE = re.compile(r"/(?:\.|\.\.|\.git|)/")
 _LONGEST_NAME, _LONGEST_PATH = 255, 4000
 
@@ -38,6 +39,8 @@ class File(NamedTuple):
     @property
     def encoding(self) -> str:
         """The codec of its BOM or coding line, if that decodes it without loss. Otherwise UTF-8."""
+        if not _NAMES_CODEC.match(self.data):
+            return "utf-8"
         with suppress(SyntaxError, LookupError, UnicodeError):
             encoding = source_encoding(self.data)
             if encoding.startswith("utf-8"):
