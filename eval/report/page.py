@@ -6,6 +6,7 @@ import json
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import is_dataclass
+from itertools import chain
 from typing import Any
 from urllib.parse import urlencode
 
@@ -23,10 +24,10 @@ _UNPACKED = 4_000_000
 """With more characters of trajectories than this, the page holds them compressed."""
 
 
-def render(comparison: Comparison, runs: Sequence[Run]) -> str:
+def render(comparison: Comparison, runs: Sequence[Run]) -> Iterator[str]:
+    """Yields the page in pieces."""
     summaries = comparison.runs
-    rows = tasks.rows(runs)
-    index = {row.id: tasks.index(comparison, runs, row.id) for row in rows}
+    index = {id: tasks.index(comparison, runs, id) for id in tasks.ids(runs)}
     episodes = [facets for task in index.values() for samples in task for facets in samples]
     names = [summary.name for summary in summaries]
     pairs = [[names.index(pair.baseline), names.index(pair.run)] for pair in comparison.pairs]
@@ -35,7 +36,7 @@ def render(comparison: Comparison, runs: Sequence[Run]) -> str:
     templates.globals |= {"charts": charts, "headline": headline, "advice": advice}
     templates.globals |= {"address": _address, "counted_by": filters.counted_by, "terms": terms}
     script = (FOLDER / "report.js").read_text(encoding="utf-8")
-    return templates.get_template("report.html.jinja").render(
+    return templates.get_template("report.html.jinja").generate(
         comparison=comparison,
         summaries=summaries,
         runs=runs,
@@ -47,8 +48,8 @@ def render(comparison: Comparison, runs: Sequence[Run]) -> str:
         groups={by: sorted({n for run in summaries for n in run.by[by]}) for by in GROUPINGS},
         index=index,
         filters=filters.filters(comparison, episodes),
-        tasks=rows,
-        payloads=_payloads(rows),
+        tasks=tasks.listing(runs),
+        payloads=_payloads(tasks.rows(runs)),
         identity=_identity(runs),
         outcomes=transcript.OUTCOMES,
         style=Markup((FOLDER / "report.css").read_text(encoding="utf-8")),
@@ -74,15 +75,18 @@ def _data(value: object) -> Markup:
     return Markup(text.replace("<", "\\u003c"))
 
 
-def _payloads(rows: Sequence[tasks.Row]) -> list[Markup]:
+def _payloads(rows: Iterator[tasks.Row]) -> Iterator[Markup]:
     """Each task's data as JSON, compressed if the total is large.
 
     A small page can then be searched with grep. A large one loads sooner, and can be mailed.
     """
-    texts = [*map(_data, rows)]
-    if sum(map(len, texts)) <= _UNPACKED:
-        return texts
-    return [Markup(f'"{base64.b64encode(zlib.compress(t.encode(), 3)).decode()}"') for t in texts]
+    texts, first, size = map(_data, rows), [], 0
+    for text in texts:
+        first.append(text)
+        if (size := size + len(text)) > _UNPACKED:
+            packed = (zlib.compress(each.encode(), 3) for each in chain(first, texts))
+            return (Markup(f'"{base64.b64encode(each).decode()}"') for each in packed)
+    return iter(first)
 
 
 def _plain(value: object) -> object:

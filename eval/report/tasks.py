@@ -1,7 +1,8 @@
 """The report's list of tasks, each with what its filters match and what its viewer shows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from fixloop.eval.report.filters import Facets, facets
 from fixloop.eval.results import diagnosis, transcript
@@ -33,22 +34,41 @@ class Row:
     """For each run, its samples of the task. A run that lacks the task has none."""
 
 
-def rows(runs: Sequence[Run]) -> list[Row]:
-    found = []
-    for id in sorted({id for run in runs for id in run.tasks}):
-        firsts = [run.tasks[id][0] for run in runs if id in run.tasks]
+def rows(runs: Sequence[Run]) -> Iterator[Row]:
+    """Yields each task's row. Only one task's trajectories are read at a time."""
+    readers = [(run, run.whole_episodes()) for run in runs]
+    for id in ids(runs):
+        samples = [(run, [*islice(rest, len(run.tasks.get(id, ())))]) for run, rest in readers]
+        firsts = [episodes[0] for _, episodes in samples if episodes]
         first = max(firsts, key=lambda episode: bool(episode.issue))  # Not a stripped one.
-        found.append(
-            Row(
-                id=id,
-                project=first.project,
-                bug_class=first.bug_class,
-                symptom=first.symptom or "unknown",
-                issue=first.issue,
-                runs=[[_side(run, episode) for episode in run.tasks.get(id, ())] for run in runs],
-            )
+        yield Row(
+            id=id,
+            project=first.project,
+            bug_class=first.bug_class,
+            symptom=first.symptom or "unknown",
+            issue=first.issue,
+            runs=[[_side(run, episode) for episode in episodes] for run, episodes in samples],
         )
-    return found
+
+
+def listing(runs: Sequence[Run]) -> list[dict[str, object]]:
+    """What the table of tasks shows of each row."""
+    return [
+        {
+            "id": id,
+            "bug_class": next(run.tasks[id][0].bug_class for run in runs if id in run.tasks),
+            "runs": [[*map(_result, run.tasks.get(id, ()))] for run in runs],
+        }
+        for id in ids(runs)
+    ]
+
+
+def ids(runs: Sequence[Run]) -> list[str]:
+    return sorted({id for run in runs for id in run.tasks})
+
+
+def _result(episode: Episode) -> dict[str, str]:
+    return {"outcome": transcript.outcome(episode.verdict), "ending": diagnosis.ending(episode)}
 
 
 def index(comparison: Comparison, runs: Sequence[Run], id: str) -> list[list[Facets]]:

@@ -1,11 +1,11 @@
 """Writes a comparison to a file: an HTML page, Markdown or CSV, by the file's name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fixloop.errors import BadInput
 from fixloop.eval.results.run import Run, load_run
-from fixloop.eval.stats.compare import Comparison, compare, load_runs
+from fixloop.eval.stats.compare import Comparison, compare, load_runs, without_text
 from fixloop.storage.store import write_whole
 
 _SUFFIXES = (".html", ".htm", ".md", ".csv", "")
@@ -30,7 +30,7 @@ def report_folder(
     folder: Path, reports: Sequence[Path] = (), episodes: Path | None = None
 ) -> Comparison:
     """`report`: summarises one stored run, and writes the same files as `compare_folders`."""
-    runs = [load_run(folder)]
+    runs = [load_run(folder, without_text)]
     comparison = compare(runs)
     _write_all(comparison, runs, reports, episodes)
     return comparison
@@ -52,9 +52,9 @@ def write_report(comparison: Comparison, runs: Sequence[Run], path: Path) -> Non
     check_name(path)
     match path.suffix.lower():
         case ".md":
-            _write(path, markdown.render(comparison))
+            _write(path, [markdown.render(comparison)])
         case ".csv":
-            _write(path, sheets.of_runs(comparison))
+            _write(path, [sheets.of_runs(comparison)])
         case _:
             _write(path, page.render(comparison, runs))
 
@@ -64,7 +64,7 @@ def write_episodes(comparison: Comparison, runs: Sequence[Run], path: Path) -> N
     from fixloop.eval.report import sheets
 
     check_name(path)
-    _write(path, sheets.of_episodes(comparison, runs))
+    _write(path, [sheets.of_episodes(comparison, runs)])
 
 
 def _write_all(
@@ -79,9 +79,9 @@ def _write_all(
         write_episodes(comparison, runs, episodes)
 
 
-def _write(path: Path, text: str) -> None:
+def _write(path: Path, pieces: Iterable[str]) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, text.encode(errors="backslashreplace"))
+        write_whole(path, (piece.encode(errors="backslashreplace") for piece in pieces))
     except OSError as error:
         raise BadInput(f"Cannot write {path}: {error.strerror}.") from error

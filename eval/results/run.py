@@ -1,7 +1,7 @@
 """A stored run: its episodes, and the opinions that reviewers have given of them."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from fixloop.errors import BadInput
 from fixloop.eval.results.records import AttemptResult, Conduct, Facts, LeakAudit, Selection
 from fixloop.judge.verdict import Verdict
 from fixloop.storage.store import Manifest, Record, open_input, read_records
+from fixloop.storage.textfiles import pick_lines
 from fixloop.tasks.difficulty import Difficulty
 
 EPISODES = "episodes.jsonl"
@@ -105,6 +106,14 @@ class Run:
     """The episodes by id, in the order of task and sample."""
     opinions: dict[str, dict[str, Opinion]]
     """By reviewer, then by episode id."""
+    stored: tuple[Path, tuple[int, ...]] | None = None
+    """If the episodes were shrunk: their file, and each one's place in it."""
+
+    def whole_episodes(self) -> Iterator[Episode]:
+        """Each episode as it was stored, in the order of `episodes`."""
+        if not self.stored:
+            return iter(self.episodes.values())
+        return map(Episode.model_validate_json, pick_lines(*self.stored))
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -157,16 +166,22 @@ def grouped(episodes: Iterable[Episode], key: Callable[[Episode], str]) -> dict[
     return dict(sorted(groups.items()))
 
 
-def load_run(folder: Path) -> Run:
-    manifest = open_input(folder, "run")
+def load_run(folder: Path, shrink: Callable[[Run, Episode], Episode] | None = None) -> Run:
+    """Reads a run. With `shrink`, only what that makes of each episode is held in memory."""
+    run = Run(folder.resolve().name, open_input(folder, "run"), {}, {})
     # One refused sample drops the whole task, because the remaining samples would be biased.
-    refused = (manifest.result or {}).get("refused") or {}
-    scored = (e for e in read_records(folder / EPISODES, Episode) if e.task_id not in refused)
-    episodes = sorted(scored, key=lambda e: (e.task_id, e.sample))
-    if not episodes:
+    refused = run.refused
+    scored = {
+        episode.id: (place, shrink(run, episode) if shrink else episode)
+        for place, episode in enumerate(read_records(folder / EPISODES, Episode))
+        if episode.task_id not in refused
+    }
+    if not scored:
         raise BadInput(f"{folder / EPISODES} has no episodes. Delete the run, and make it again.")
+    ordered = sorted(scored.values(), key=lambda pair: (pair[1].task_id, pair[1].sample))
     opinions: dict[str, dict[str, Opinion]] = {}
     for file in sorted(folder.glob(REVIEWS.format("*"))):
         for review in read_records(file, Review):
             opinions.setdefault(review.reviewer, {})[review.id] = review.opinion
-    return Run(folder.resolve().name, manifest, {e.id: e for e in episodes}, opinions)
+    stored = (folder.resolve() / EPISODES, tuple(place for place, _ in ordered)) if shrink else None
+    return replace(run, episodes={e.id: e for _, e in ordered}, opinions=opinions, stored=stored)

@@ -49,7 +49,7 @@ class Manifest(Record):
 
     @field_validator("settings", "result")
     @classmethod
-    def _with_toolset(cls, fields: dict[str, Any] | None) -> dict[str, Any] | None:
+    def with_toolset(cls, fields: dict[str, Any] | None) -> dict[str, Any] | None:
         """Episode settings that name no toolset are from before there were two."""
         if fields and isinstance(episode := fields.get("episode"), dict) and episode:
             return fields | {"episode": episode | {"tools": episode.get("tools", "compact")}}
@@ -96,7 +96,7 @@ def _drop_torn_line(log: BinaryIO) -> None:
 @contextmanager
 def open_output(path: Path, kind: Format, settings: Mapping[str, Any]) -> Iterator[Output]:
     """Creates the folder, or reopens one that the same settings began."""
-    wanted = json.loads(json.dumps(settings))
+    wanted = Manifest.with_toolset(json.loads(json.dumps(settings))) or {}
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:

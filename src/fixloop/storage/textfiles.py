@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from fixloop.errors import BadInput
 
@@ -54,12 +54,29 @@ def read_prose(path: Path) -> str:
 
 def read_lines(path: Path) -> Iterator[tuple[int, bytes]]:
     """Yields each non-blank line in UTF-8, with its number. A UTF-8 file is streamed."""
-    with path.open("rb") as file:
-        is_utf8 = _encoding(file.peek(4)) == "utf-8"
-        lines: Iterable[bytes] = file if is_utf8 else read_text(path).encode().split(b"\n")
-        for number, line in enumerate(lines, 1):
-            if content := line.removeprefix(codecs.BOM_UTF8).strip():
+    with _as_utf8(path) as file:
+        for number, line in enumerate(file, 1):
+            if content := _content(line):
                 yield number, content
+
+
+def pick_lines(path: Path, places: Iterable[int]) -> Iterator[bytes]:
+    """Yields the lines of `read_lines` that are at these places, from 0, in the order given."""
+    with _as_utf8(path) as file:
+        starts = [file.tell() - len(line) for line in file if _content(line)]
+        for place in places:
+            file.seek(starts[place])
+            yield _content(file.readline())
+
+
+def _as_utf8(path: Path) -> BinaryIO:
+    with path.open("rb") as file:
+        is_utf8 = _encoding(file.read(4)) == "utf-8"
+    return path.open("rb") if is_utf8 else io.BytesIO(read_text(path).encode())
+
+
+def _content(line: bytes) -> bytes:
+    return line.removeprefix(codecs.BOM_UTF8).strip()
 
 
 def _encoding(data: bytes) -> str:

@@ -5,11 +5,12 @@ import sys
 import pytest
 
 from fixloop.errors import BadInput
+from fixloop.eval.report.page import render
 from fixloop.eval.results.run import load_run
 from fixloop.eval.stats.compare import compare, load_runs
 from fixloop.eval.stats.summary import summarise
 from support.projects import fixloop, fixloop_json
-from support.runs import IDENTITY, episode, scored, store
+from support.runs import IDENTITY, episode, scored, store, varied
 
 NONE, SEVEN = "0 0 0 0 0 0 0 0 0 0", "1 1 1 1 1 1 1 0 0 0"
 
@@ -111,6 +112,16 @@ def test_what_is_allowed_but_worth_knowing_is_a_caveat(run, identity, caveat):
     runs = [run("old", "0 0", model="m", precision="nf4"), run("new", "1 0", model="m", **identity)]
     found = compare(runs).caveats
     assert len(found) == bool(caveat) and all(caveat in each for each in found)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_runs_held_without_their_text_give_the_same_page(tmp_path, encoding):
+    whole = [varied(tmp_path / name, 6, 0.4, samples=2) for name in ("old", "new")]
+    file = tmp_path / "new/episodes.jsonl"
+    file.write_text("\n\n".join(file.read_text().splitlines()[::-1]), encoding)
+    lean = load_runs([tmp_path / "old", tmp_path / "new"])
+    assert not any(each.trajectory for run in lean for each in run.episodes.values())
+    assert [*render(compare(lean), lean)] == [*render(compare(whole), whole)]
 
 
 def test_runs_of_one_name_go_by_their_paths(tmp_path, run):
