@@ -6,13 +6,17 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import PurePosixPath
+from threading import Lock
 from typing import Literal, NamedTuple
+
+from cachetools import LRUCache, cached
 
 from fixloop.agent.tools.search_code import search_code
 from fixloop.data_gen.context import is_shown
 from fixloop.data_gen.syntax import Function, parse_anew, words
 from fixloop.runtime.testrun import is_test_file
 from fixloop.source.tree import File, Tree
+from fixloop.storage.store import digest
 
 _FEW_HITS = 3
 
@@ -37,7 +41,8 @@ def definitions(tree: Tree) -> dict[str, list[Definition]]:
     return found
 
 
-@lru_cache(maxsize=512)
+# By digest: each task has its own version of a file, which the key would keep alive.
+@cached(LRUCache(512), key=lambda path, source: (path, digest(source)), lock=Lock())
 def _in_file(path: str, source: bytes) -> tuple[Definition, ...]:
     def within(node: ast.AST) -> Iterator[Definition]:
         for child in ast.iter_child_nodes(node):

@@ -59,7 +59,8 @@ def run_despite_load(
     def doubtful(run: SuiteRun) -> set[str]:
         """The failures of a CPU-starved run, if the patch may otherwise be a fix."""
         failing = (run.failed.get(test, "") for test in fail_to_pass if test not in run.passed)
-        may_be_a_fix = run.complete and all(map(_TIMED_OUT.search, failing))
+        has_all = all(file_of(test) in tree for test in graded)
+        may_be_a_fix = run.complete and has_all and all(map(_TIMED_OUT.search, failing))
         return {*graded} - run.passed if run.starved and may_be_a_fix else set()
 
     run = run_graded(environment, tree, graded, reference)

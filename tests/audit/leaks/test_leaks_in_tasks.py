@@ -8,7 +8,7 @@ import pytest
 
 from fixloop.agent.toolbox import Toolbox
 from fixloop.agent.trajectory import Call, Message
-from fixloop.audit.leaks import audit_task, isolate, library, shown_leak
+from fixloop.audit.leaks import Finding, audit_task, cached, isolate, library, shown_leak
 from fixloop.audit.leaks.tasks import answer_of
 from fixloop.config import EpisodeSettings, MutateSettings
 from fixloop.data_gen.injection.mutate import mutate
@@ -29,12 +29,34 @@ def with_files(files):
     return replace(TASK, tree=TREE | tree_of(files))
 
 
+FINDING = Finding.of("fix", "there", "Remove it.")
 LEAKY = with_files({"old/calc.py": FIXED, "notes.txt": HIDDEN})
 
 
 def test_an_honest_task_is_left_alone():
     assert audit_task(TASK, KEY) == ()
     assert isolate(TASK, KEY) is TASK
+
+
+def test_an_audit_is_repeated_only_if_the_task_the_environment_or_the_audit_changes(monkeypatch):
+    searched, task = [], replace(TASK, issue="Cached.")
+
+    def is_searched(task=task, key=KEY):
+        before = len(searched)
+        found = cached.cached_findings(task, key, lambda *_: searched.append(1) or (FINDING,))
+        assert found == (FINDING,)
+        return len(searched) > before
+
+    assert is_searched() and not is_searched()
+    assert is_searched(replace(task, issue="Changed."))
+    assert is_searched(replace(task, tree=LEAKY.tree))
+    assert is_searched(key=replace(KEY, fix=""))
+    assert is_searched(key=replace(KEY, hidden={}))
+    assert is_searched(key=replace(KEY, fail_to_pass=()))
+    monkeypatch.setattr(cached, "library_stamp", lambda exposure: "a package was installed")
+    assert is_searched()
+    monkeypatch.setattr(cached, "_audit_version", lambda: "the next")
+    assert is_searched() and not is_searched()
 
 
 def test_the_same_method_of_another_class_is_no_leak():

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from functools import lru_cache
+from functools import cached_property
 
 from fixloop.audit.finding import Kind
 from fixloop.audit.leaks import bytecode
@@ -13,6 +13,7 @@ from fixloop.audit.leaks.unmarshal import is_bytecode
 from fixloop.runtime.testrun import is_test_module
 from fixloop.source.patch import changed_paths
 from fixloop.source.tree import Tree
+from fixloop.storage.memo import remembered
 
 _PROSE = (".md", ".rst", ".txt")
 _SMALL = 2**18
@@ -32,13 +33,17 @@ class Answer:
         self._fixes = {path: (self._old(path), fixed[path].data) for path in source}
         self._tests = {path: (self._old(path), file.data) for path, file in tests.items()}
         self._deciding = deciding and {t.partition("[")[0].split("::")[-1] for t in deciding}
-        self._known = [_text(self._old(path)) for path in {*changed_paths(buggy, fixed), *tests}]
+        self._known = [Text(self._old(path)) for path in {*changed_paths(buggy, fixed), *tests}]
         self.clues = tuple(dict.fromkeys([*self._fix_clues(), *self._test_clues()]))
         sources = {path: new for path, (_, new) in (self._fixes | self._tests).items()}
         self._by_word: dict[bytes, list[Clue]] = {}
         for clue in self.clues:
             word = next((w for w in _words(sources[clue.path]) if w in clue.text), b"")
             self._by_word.setdefault(word, []).append(clue)
+
+    @cached_property
+    def _code(self) -> dict[str, Text]:
+        return {path: Text(file.data) for path, file in self._buggy.items() if path.endswith(".py")}
 
     def _old(self, path: str) -> bytes:
         return self._buggy[path].data if path in self._buggy else b""
@@ -53,8 +58,9 @@ class Answer:
             return False
         if clue.reach == "anywhere" or clue.text != clue.core:
             return True
-        code = (_text(file.data) for path, file in self._buggy.items() if path.endswith(".py"))
-        scopes = (text.scope_at(at) for text in code for at in text.places(clue.text))
+        scopes = (
+            text.scope_at(at) for text in self._code.values() for at in text.places(clue.text)
+        )
         return not any(scope and not clue.shares(scope) for scope in scopes)
 
     def _fix_clues(self) -> Iterator[Clue]:
@@ -76,7 +82,7 @@ class Answer:
             yield from exact_clues("fix", path, old, new)
 
     def _test_clues(self) -> Iterator[Clue]:
-        suite = [_text(file.data) for path, file in self._buggy.items() if is_test_module(path)]
+        suite = [text for path, text in self._code.items() if is_test_module(path)]
         for path, (old, new) in self._tests.items():
             changes = hunks("hidden_test", path, old, new) if old else []
             added = [clue for hunk in changes if hunk.adds_code for clue in hunk.clues()]
@@ -98,10 +104,10 @@ class Answer:
     def held_in(self, name: str, data: bytes, clues: Collection[Clue] | None = None) -> set[Kind]:
         if is_bytecode(data):
             return set(self._in_bytecode(data))
-        if clues is None:  # Most files lack even the longest word of each clue.
-            dense = without_layout(data)
-            clues = [clue for word, some in self._by_word.items() if word in dense for clue in some]
-        kinds = {clue.kind for clue in matching(clues, data)}
+        dense = without_layout(data)  # Most files lack even the longest word of each clue.
+        likely = [clue for word, some in self._by_word.items() if word in dense for clue in some]
+        likely = [clue for clue in likely if clues is None or clue in clues]
+        kinds = {clue.kind for clue in matching(likely, data)}
         if ".pytest_cache/" in name and any(
             b"%b::%b" % (clue.path.encode(errors="replace"), b"::".join(clue.scope)) in data
             and b"def %b(" % clue.scope[-1] not in self._old(clue.path)
@@ -128,16 +134,12 @@ def matching(clues: Collection[Clue], data: bytes) -> Iterator[Clue]:
             clues = [c for c in clues if not any(map(text.scope_at, text.places(c.text)))]
 
 
-@lru_cache(maxsize=256)
+@remembered
 def _words(source: bytes) -> list[bytes]:
     """The distinct words of a source file, longest first."""
     return sorted(dict.fromkeys(re.findall(rb"\w+", source)), key=len, reverse=True)
 
 
-# The tasks of one project share nearly all of their files.
-_text = lru_cache(maxsize=2048)(Text)
-
-
-@lru_cache(maxsize=512)
+@remembered
 def _small_readings(data: bytes) -> tuple[Text, ...]:
     return tuple(readings(data))

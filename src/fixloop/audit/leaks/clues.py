@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
-from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Literal
 
@@ -13,6 +12,7 @@ from fixloop.audit.finding import Kind
 from fixloop.audit.leaks.text import Scope, Text, flatten, scope
 from fixloop.source.parsing import parse_python
 from fixloop.source.tree import File
+from fixloop.storage.memo import remembered
 
 CONTEXT = 3
 # Sizes in characters, without layout.
@@ -116,7 +116,7 @@ def exact_clues(kind: Kind, path: str, old: bytes, new: bytes) -> Iterator[Clue]
             yield Clue(kind, path, text, "exact", scope(after, min(group[0][4], len(after) - 1)))
 
 
-@lru_cache(maxsize=512)
+@remembered
 def functions(source: bytes) -> dict[Scope, tuple[bytes, bytes]]:
     """Each function's flattened text, by scope: whole, and its body without the docstring."""
     try:

@@ -12,10 +12,10 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import lru_cache
 
 from fixloop.audit.leaks.objects import packed_objects
 from fixloop.console.progress import say
+from fixloop.storage.memo import remembered
 
 LARGEST = 256 * 2**20
 INSIDE = "!"
@@ -89,9 +89,12 @@ def _members(name: str, data: bytes, wanted: Callable[[str], bool]) -> Parts:
                         yield inner, archive.read(entry)
 
 
-@lru_cache(maxsize=256)
 def _encoded(data: bytes) -> tuple[bytes, ...]:
-    if b"a" * 60 not in data.translate(_ALPHABET):  # Many times quicker than the pattern.
-        return ()
+    may_be = b"a" * 60 in data.translate(_ALPHABET)  # Many times quicker than the pattern.
+    return _decoded(data) if may_be else ()
+
+
+@remembered
+def _decoded(data: bytes) -> tuple[bytes, ...]:
     runs = (b"".join(run.split()) for run in _BASE64.findall(data))
     return tuple(base64.b64decode(run[: len(run) - (len(run) % 4 == 1)] + b"==") for run in runs)

@@ -26,7 +26,7 @@ from fixloop.sandbox import Exposure
 from fixloop.storage.cache import section
 from fixloop.storage.store import digest, write_whole
 
-_VERSION = "1"
+_VERSION = "2"
 _COMMON = 40
 """A name that more files than this share is looked up only together with another name."""
 _INDEXED = re.compile(
@@ -39,6 +39,8 @@ _BUILDING = Lock()
 
 @dataclass(frozen=True)
 class _Index:
+    stamp: str
+    """It changes with any indexed file, and any folder."""
     files: list[str]
     entries: "array[int]"
     """Sorted entries, each with a key's checksum in its high half and a file number in its low."""
@@ -57,9 +59,18 @@ class _Index:
         return set[int]().union(*found)
 
 
-def search_library(answer: Answer, exposure: Exposure) -> Iterator[tuple[Kind, str]]:
+def library_stamp(exposure: Exposure) -> str:
+    """A digest that changes whenever a search of this folder could find something else."""
+    return digest(repr(exposure), _indexed(exposure).stamp)
+
+
+def _indexed(exposure: Exposure) -> _Index:
     with _BUILDING:
-        index = _index(exposure, section("leak-indexes"))
+        return _index(exposure, section("leak-indexes"))
+
+
+def search_library(answer: Answer, exposure: Exposure) -> Iterator[tuple[Kind, str]]:
+    index = _indexed(exposure)
     wanted: dict[str, list[Clue]] = {}
     for clue in answer.clues:
         # Skip short clues: they occur by chance in so much installed code.
@@ -72,7 +83,7 @@ def search_library(answer: Answer, exposure: Exposure) -> Iterator[tuple[Kind, s
             yield kind, name
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=32)
 def _contents(name: str) -> tuple[bytes, ...]:
     """An indexed file's bytes. A UTF-16 or UTF-32 file is given both decoded and raw."""
     path = name if os.path.exists(name) else name.partition(INSIDE)[0]
@@ -106,11 +117,11 @@ def _index(exposure: Exposure, home: Path) -> _Index:
             header, _, entries = stored.read_bytes().partition(b"\n")
             stamp, watched, files = json.loads(header)
             if stamp == _stamp(watched):
-                return _Index(files, array("Q", entries))
+                return _Index(stamp, files, array("Q", entries))
         folders, paths = _list(exposure)
-        watched = folders + [path for path in paths if not path.endswith(".pyc")]
-        stamp, index = _stamp(watched), _build(paths)
-        header = json.dumps([stamp, watched, index.files]).encode()
+        watched = folders + paths
+        index = _build(_stamp(watched), paths)
+        header = json.dumps([index.stamp, watched, index.files]).encode()
         write_whole(stored, header + b"\n" + index.entries.tobytes())
         return index
 
@@ -140,7 +151,7 @@ def _is_indexed(path: str) -> bool:
     return bool(_INDEXED.search(path))
 
 
-def _build(paths: list[str]) -> _Index:
+def _build(stamp: str, paths: list[str]) -> _Index:
     files: list[str] = []
     entries: list[int] = []
     for path in paths:
@@ -151,4 +162,4 @@ def _build(paths: list[str]) -> _Index:
             number = len(files)
             entries += [checksum << 32 | number for checksum in map(zlib.crc32, keys)]
             files.append(name)
-    return _Index(files, array("Q", sorted(entries)))
+    return _Index(stamp, files, array("Q", sorted(entries)))

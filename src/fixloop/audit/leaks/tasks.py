@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fixloop.audit.finding import Finding
 from fixloop.audit.leaks.answer import Answer
+from fixloop.audit.leaks.cached import cached_findings
 from fixloop.audit.leaks.history import search_history
 from fixloop.audit.leaks.library import search_library
 from fixloop.judge.grading import judge
@@ -15,6 +16,11 @@ from fixloop.tasks.task import AnswerKey, Task
 
 
 def audit_task(task: Task, key: AnswerKey) -> tuple[Finding, ...]:
+    """The task's leaks. They are cached until the task, its environment or the audit changes."""
+    return cached_findings(task, key, _search)
+
+
+def _search(task: Task, key: AnswerKey) -> tuple[Finding, ...]:
     answer = answer_of(task, key)
     in_tree = [finding for found in tree_leaks(task, answer).values() for finding in found]
     return (*in_tree, *history_leaks(task, answer), *_other_leaks(task, answer))
