@@ -21,6 +21,7 @@ from pathlib import Path
 import psutil
 
 from fixloop.config import load_recipe
+from fixloop.sandbox.descendants import descendants
 
 GENERATE = ["--episodes", "5", "--per-task", "5", "--tools", "compact", "--view-lines", "30"]
 SET_CHILD_SUBREAPER = 36
@@ -47,9 +48,9 @@ def cpu_seconds():
 def tree_mib():
     """The memory of all descendants. A page that several of them share counts for each."""
     total = 0
-    for process in psutil.Process().children(recursive=True):
+    for pid in descendants(os.getpid()):
         with contextlib.suppress(psutil.Error):
-            total += process.memory_info().rss
+            total += psutil.Process(pid).memory_info().rss
     return total >> 20
 
 

@@ -1,6 +1,6 @@
 """Time and memory of each stage at a size, and at ten times that size.
 
-    python benchmarks/tenfold.py FOLDER [--tasks N]
+    python benchmarks/tenfold.py FOLDER [--tasks N] [--stages N] [--source SOURCE]...
 
 The sample libraries, toolz and a model with tiny random weights keep fixloop's own costs in view:
 those of a long suite or a real model grow with the count alone.
@@ -10,6 +10,7 @@ import argparse
 import ctypes
 import json
 import sys
+from itertools import islice
 from pathlib import Path
 
 from scale import SET_CHILD_SUBREAPER, measured
@@ -23,12 +24,14 @@ COST = "{cpu_seconds} s of CPU, driver {driver_peak_mib} MiB, tree {sampled_tree
 STORED = ("tasks/tasks.jsonl", "data/train.jsonl")
 
 
-def stages(folder, count, model):
+def stages(folder, count, sources):
     tasks, data, adapter = folder / "tasks", folder / "data", folder / "adapter"
-    sources = sorted(f"sample:{file.parent.name}" for file in SAMPLES.glob("*/pyproject.toml"))
-    sources.append("pypi:toolz==1.0.0")
     yield "tasks mutate", ["tasks", "mutate", *sources, "--count", count, "-o", tasks]
     yield "generate", ["generate", tasks, "--tools", "compact", "-o", data]
+    from support.models import save_family
+
+    if not (model := folder.parent / "model").exists():
+        save_family("smollm2", model)
     yield "train", ["train", data, "--model", model, "-o", adapter]
     tuned = ["--model", model, "--adapter", adapter, "--allow-overlap", "--turn-tokens", 16]
     yield "eval", ["eval", tasks, *tuned, "-o", folder / "run"]
@@ -39,17 +42,18 @@ def stages(folder, count, model):
 
 
 def main():
-    from support.models import save_family
-
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--tasks", type=int, default=100, help="The smaller size.")
+    parser.add_argument("--stages", type=int, help="Run only the first so many.")
+    parser.add_argument("--source", action="append", help="In place of the samples and toolz.")
     given = parser.parse_args()
+    samples = sorted(f"sample:{file.parent.name}" for file in SAMPLES.glob("*/pyproject.toml"))
+    sources = given.source or [*samples, "pypi:toolz==1.0.0"]
     ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    model = save_family("smollm2", given.folder / "model")
     for count in (given.tasks, 10 * given.tasks):
-        (folder := given.folder / str(count)).mkdir(exist_ok=True)
-        for name, arguments in stages(folder, count, model):
+        (folder := given.folder / str(count)).mkdir(parents=True, exist_ok=True)
+        for name, arguments in islice(stages(folder, count, sources), given.stages):
             is_resumed = arguments[-1].is_dir()
             found = measured(folder, name.replace(" ", "-") + "-cost", arguments, is_resumed)
             cost = COST.format(**found) if "driver_peak_mib" in found else "resumed, not measured"

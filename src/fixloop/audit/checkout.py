@@ -18,7 +18,7 @@ from fixloop.audit.shortcuts.imports import imported_names
 from fixloop.errors import BadInput
 from fixloop.judge.restoring import is_hook
 from fixloop.source.git import run_git, start_git
-from fixloop.source.tree import MAX_BYTES, File, Mode, Tree, in_clutter, read_tree, write_tree
+from fixloop.source.tree import File, Mode, Tree, check_size, in_clutter, read_tree, write_tree
 from fixloop.storage.scratch import scratch
 
 _ENVIRONMENTS = ("pyvenv.cfg", "conda-meta")
@@ -112,8 +112,7 @@ def read_commit(root: Path, revision: str) -> Tree:
                 )
             blobs.append((path, mode, object_id))
             size += int(length)
-    if size > MAX_BYTES:
-        raise BadInput(f"{root} holds more than {MAX_BYTES >> 20} MiB of files.")
+    check_size(root, len(blobs), size)
     return tree | _read_blobs(root, blobs, failure)
 
 

@@ -18,7 +18,7 @@ from typing import IO, cast, get_args
 from fixloop.console.escaping import URL_LOGIN, without_passwords
 from fixloop.console.progress import say
 from fixloop.errors import BadInput, MachineFault
-from fixloop.source.tree import MAX_BYTES, File, Mode, Tree, check_paths, in_clutter
+from fixloop.source.tree import File, Mode, Tree, check_paths, check_size, in_clutter
 from fixloop.storage.cache import section
 from fixloop.storage.scratch import scratch
 from fixloop.storage.store import digest
@@ -96,8 +96,7 @@ class Repository:
                 if not size.isdigit():
                     raise GitError(f"{self.folder} lacks the file {path} of {commit[:12]}.")
                 listed.append((path, mode if mode in get_args(Mode) else "100644", blob, int(size)))
-        if sum(size for *_, size in listed) > MAX_BYTES:
-            raise BadInput(f"The commit {commit[:12]} holds more than {MAX_BYTES >> 20} MiB.")
+        check_size(f"The commit {commit[:12]}", len(listed), sum(size for *_, size in listed))
         wanted = "".join(f"{blob}\n" for _, _, blob, _ in listed)
         data, at, tree = self.run("cat-file", "--batch", stdin=wanted.encode()), 0, {}
         for path, mode, _, length in listed:
