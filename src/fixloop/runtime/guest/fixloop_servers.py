@@ -24,7 +24,7 @@ class Server:
 
     def __init__(self, plan: dict[str, Any]) -> None:
         self.plan = plan
-        self.data = FOLDER / plan["name"]
+        self.data = FOLDER / str(plan["name"])
         self._log, self._pid = self.data.with_suffix(".log"), self.data.with_suffix(".pid")
 
     @property
