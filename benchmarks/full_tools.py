@@ -25,7 +25,9 @@ from fixloop.tasks.task import AnswerKey, Task
 
 def edits(current: File, wanted: File) -> Iterator[tuple[int, str, str]]:
     """The next edit's line and texts: the first hunk, then that joined with each later one."""
-    old, new, hunks = current.lines, wanted.lines, differences(current, wanted)
+    # With a newline added, a file's own last newline is a line that can differ.
+    ended = [file._replace(data=file.data + b"\n") for file in (current, wanted)]
+    old, new, hunks = ended[0].lines, ended[1].lines, differences(*ended)
     growth = 0
     for hunk in hunks:
         growth += len(hunk.lines) - (hunk.end - hunk.start)

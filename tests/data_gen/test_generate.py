@@ -125,7 +125,8 @@ def test_atif_has_a_step_for_each_turn_with_its_call_and_result(data, tmp_path):
 
 def generate_from(tmp_path, changes):
     tasks = import_tasks(task_folder(tmp_path / "task", changes), tmp_path / "tasks")
-    generate(tasks, tmp_path / "data", GenerateSettings(perfect=True), EpisodeSettings())
+    episode = EpisodeSettings(tools="compact")  # Its replies name no suspect.
+    generate(tasks, tmp_path / "data", GenerateSettings(perfect=True), episode)
     (row,) = rows_in(tmp_path / "data")
     return [call for message in row.messages for call in message.tool_calls]
 

@@ -327,7 +327,7 @@ def test_text_calls_and_a_trained_style_decide_the_request(tmp_path):
     with served(searching, style=str(tmp_path)) as (model, requests):
         model.policy().act(FIRST)
     assert requests[0]["chat_template_kwargs"] == {"enable_thinking": True}
-    assert len(requests[0]["tools"]) == 9
+    assert len(requests[0]["tools"]) == 12
 
 
 @pytest.mark.parametrize(("tuned", "is_refused"), [(-1.0, True), (-0.5, False)])
