@@ -14,10 +14,12 @@ from fixloop.data_gen.project.native import with_extensions
 from fixloop.data_gen.project.repair import DESELECT, count_tests, loosened, obstacles, remedies
 from fixloop.errors import BadInput, MachineFault
 from fixloop.runtime.environment import Environment, build
+from fixloop.runtime.extensions import NATIVE
 from fixloop.runtime.launcher import SETUP_FAILED, launch_fields
 from fixloop.runtime.testrun import NOT_RUN, SLOWDOWN, SuiteRun, file_of, is_test_module, run_tests
 from fixloop.source.tree import Tree
 from fixloop.tasks.projects import Project
+from fixloop.tasks.task import EnvironmentLock
 
 MOST_TRIES = 12
 
@@ -127,7 +129,7 @@ def measure(
     seconds = second.seconds
     if not (second.passed and second.complete):
         run = second if first.passed and first.complete else first
-        raise BadInput(f"{lock.name} has no usable tests. {_why_none(tree, run)}")
+        raise BadInput(f"{lock.name} has no usable tests. {_why_none(lock, tree, run)}")
     with working(f"{lock.name}: looking for flaky tests"):
         flaky = flaky_among(environment, tree, sorted(second.passed), 10 + seconds)
     passing = second.passed - flaky
@@ -197,8 +199,10 @@ def _left_out(first: SuiteRun, passing: frozenset[str]) -> dict[str, int]:
     return {kind: count for kind, count in counts.items() if count}
 
 
-def _why_none(tree: Tree, run: SuiteRun) -> str:
+def _why_none(lock: EnvironmentLock, tree: Tree, run: SuiteRun) -> str:
     remedy = "A package is added with --with, and `--help` lists the other environment flags."
+    if not lock.extensions and any(path.endswith(NATIVE) for path in tree):
+        remedy += " Its extensions were not compiled: build them in place, and give that folder."
     if not run.complete:
         ending = "\n".join(run.output.splitlines()[-8:])
         return f"pytest did not finish. --tests picks a part of the suite. {remedy}\n{ending}"
