@@ -19,6 +19,7 @@ from fixloop.tasks.task import Index
 
 _Role = Literal["first", "default", "explicit", "flat"]
 _OPTION = re.compile(r"(?m)^\s*(-i|--index-url|--extra-index-url|-f|--find-links)[ =]+(\w+://\S+)")
+_NOT_FOR_TESTS = re.compile(r"docs?\b|gpu|cuda|rocm|nightly|upstream|lint|bench")
 _ROLES: dict[str, _Role] = {"-i": "default", "--index-url": "default", "--extra-index-url": "first"}
 
 
@@ -102,7 +103,7 @@ def _declared(tree: Tree) -> Iterator[tuple[str | None, str, _Role]]:
             yield name, url, "flat"
         else:
             yield name, url, "default" if name.lower() == "pypi" else "first"
-    for path in requirement_files(tree):
+    for path in (path for path in requirement_files(tree) if not _NOT_FOR_TESTS.search(path)):
         for option, url in _OPTION.findall(text_of(tree, path)):
             if "${" not in _public(url):
                 yield None, url, _ROLES.get(option, "flat")

@@ -116,7 +116,7 @@ def find_needs(tree: Tree, table: Table, name: str, given: Overrides) -> Needs:
         packages |= {other.name: other for other, _ in needed}
         queue += needed
 
-    excused = {*map(name_of, given.without + given.requirements)}
+    excused = {*map(name_of, given.without + given.requirements + given.pins)}
     absent = {key for key in local if key not in packages} - excused
     if not given.pins and (missing := sorted(absent & {*map(name_of, running | testing)})):
         raise BadInput(
@@ -133,8 +133,13 @@ def find_needs(tree: Tree, table: Table, name: str, given: Overrides) -> Needs:
         overrides=() if given.pins else tuple(settings.get("override-dependencies", [])),
         own=tuple(sorted(own)),
     )
-    urls = [f"{key} @ {url}" for key, source in sources.items() if (url := direct_url(source))]
-    urls += [line for line in sorted(others) if Requirement(line).url]
+    # A group may try a dependency's development version. That is not the one to run with.
+    used = {*map(name_of, running | testing)}
+    urls = [line for line in sorted(others) if Requirement(line).url and name_of(line) not in used]
+    for key, source in sources.items():
+        is_conditional = "group" in source or "extra" in source
+        if (url := direct_url(source)) and not (is_conditional and key in map(name_of, running)):
+            urls.append(f"{key} @ {url}")
     others |= published
     return Needs(
         Dependencies(*(tuple(sorted(lines)) for lines in (running, testing, others))),

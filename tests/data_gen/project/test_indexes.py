@@ -238,6 +238,13 @@ def test_a_folder_of_wheels_comes_before_the_index(tmp_path, monkeypatch):
     assert installed(guessed({}).lock()) == {"lib": "public", "dep": "house"}
 
 
+def test_sources_for_other_uses_are_not_taken():
+    group = '[dependency-groups]\nupstream = ["lib @ git+https://host.invalid/lib"]'
+    files = {"requirements-gpu.txt": "-i https://host.invalid", "pyproject.toml": PROJECT + group}
+    found = guessed(files)
+    assert (found.needs.urls, found.draft.indexes) == ((), ())
+
+
 def test_a_git_dependency_is_taken_at_its_locked_commit(tmp_path):
     manifest = '[project]\nname = "lib"\nversion = "1"\n'
     first = commit(tmp_path / "lib", "First", {"pyproject.toml": manifest})
