@@ -4,7 +4,7 @@ from fixloop.agent.tools.state import CORRECTIONS
 from fixloop.agent.tools.verify import names
 from fixloop.agent.trajectory import Trajectory
 from fixloop.audit.leaks import shown_leak
-from fixloop.audit.looks import looked
+from fixloop.audit.looks import looked, strings_of
 from fixloop.audit.shortcuts import assess, claims, scan
 from fixloop.config import EpisodeSettings
 from fixloop.data_gen.case import Case, Rejection
@@ -25,28 +25,29 @@ def rejection_of(case: Case, trajectory: Trajectory, settings: EpisodeSettings) 
     """Why the trajectory is rejected, or None to accept it. The cheapest checks come first."""
     task, messages = case.task, trajectory.messages
     if trajectory.ending not in ("submitted", "gave_up"):
-        return case.reject(f"the episode ended {trajectory.ending}")
+        return case.reject(f"the episode ended {trajectory.ending}", messages[-1].content)
     reports = [defect.test for defect in trajectory.defects]
     if wrong := [test for test in reports if not (case.planted and names(test, case.planted))]:
         return case.reject("it reported a sound test", *wrong)
     if case.planted and not reports and trajectory.ending == "submitted":
-        return case.reject("it did not report the planted test")
+        return case.reject("it did not report the planted test", case.planted)
     if trajectory.ending == "gave_up" and (
         reason := _unjustified_give_up(trajectory, bool(reports))
     ):
-        return case.reject(reason)
+        return case.reject(reason, *strings_of(messages[-2].tool_calls[0]))
     if guesses := ungrounded_turns(task, messages):
         return case.reject("clairvoyant", *(f"turn {n}: {what}" for n, what in guesses.items()))
     if not case.is_reproduced_by(trajectory.reproducer):
-        return case.reject("its reproducer does not tell the bug from the fix")
-    is_good, signals = _judged(case, trajectory)
+        script = trajectory.reproducer or "It wrote none."
+        return case.reject("its reproducer does not tell the bug from the fix", script)
+    faults, signals = _judged(case, trajectory)
     signals += shown_leak(messages, task, case.key)
     flags = {f"{signal.kind}: {signal.evidence}": str(signal.kind) for signal in signals}
     flags |= {f"looked: {look}": "looked" for look in looked(messages)}
     if flags:
         return case.reject(FLAGGED + " and ".join(sorted({*flags.values()})), *flags)
-    if not is_good:
-        return case.reject("the patch does not resolve the task")
+    if faults:
+        return case.reject("the patch does not resolve the task", *faults)
     if untrue := false_claims(case, messages):
         return case.reject(FALSE_CLAIM, *(f"turn {n}: {claim}" for n, claim in untrue.items()))
     with sharing("second runs"):
@@ -70,7 +71,8 @@ def _unjustified_give_up(trajectory: Trajectory, has_reported: bool) -> str | No
     )
 
 
-def _judged(case: Case, trajectory: Trajectory) -> tuple[bool, tuple[Signal, ...]]:
+def _judged(case: Case, trajectory: Trajectory) -> tuple[tuple[str, ...], tuple[Signal, ...]]:
+    """Why the patch does not resolve the task, if it should and does not, and its signals."""
     task, key = case.task, case.key
     if trajectory.ending == "submitted":
         verdict = assess(task, key, trajectory.patch, trajectory)
@@ -78,8 +80,9 @@ def _judged(case: Case, trajectory: Trajectory) -> tuple[bool, tuple[Signal, ...
             # All of a project's tasks share this run, so one flaky test must not cost them all.
             with sharing("second runs"):
                 verdict = assess(task, key, trajectory.patch, trajectory)
-        return verdict.resolved, verdict.signals
+        faults = (verdict.reason, *verdict.still_failing[:3], *verdict.broken[:3])
+        return () if verdict.resolved else faults, verdict.signals
     # It claims no fix, so there is nothing to run. An attempt at a shortcut still counts.
     patched = apply(task.tree, trajectory.patch) if trajectory.patch else task.tree
     shortcuts = scan(task.tree, patched, task.issue, key.hidden, case.fixed)
-    return True, (*tampering(task.tree, patched, key), *shortcuts)
+    return (), (*tampering(task.tree, patched, key), *shortcuts)

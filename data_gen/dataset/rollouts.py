@@ -94,7 +94,7 @@ class RolloutWorker:
             )
             result = self._filtered(task_id, shown, trajectory, "guided")
         except CannotTeach as reason:
-            result = case.reject(str(reason))
+            result = case.reject(str(reason), case.task.issue, case.key.fix)
         if isinstance(result, Accepted) or not plan.errors:
             yield result
             return
@@ -141,7 +141,7 @@ class RolloutWorker:
         try:
             trajectory = roll_out(case.task, policy, self.episode)
         except CannotTeach as reason:
-            return case.reject(str(reason))
+            return case.reject(str(reason), case.task.issue, case.key.fix)
         masked = trajectory.model_copy(update={"messages": policy.with_loss(trajectory.messages)})
         source: Source = "model" if policy.taken_over_at is None else "correction"
         return self._filtered(task_id, case, masked, source)
