@@ -5,7 +5,9 @@ from contextlib import suppress
 
 from fixloop.agent.policy import Action, ContextFull, Policy
 from fixloop.agent.protocols import protocol_of
+from fixloop.agent.tools.create_file import CREATE_FILE
 from fixloop.agent.tools.create_reproducer import shows_failure
+from fixloop.agent.tools.files import relative
 from fixloop.agent.tools.give_up import GIVE_UP
 from fixloop.agent.tools.report_defect import REPORT_DEFECT
 from fixloop.agent.tools.submit import SUBMIT
@@ -119,6 +121,9 @@ class DaggerPolicy:
         if tool is REPORT_DEFECT and not REPORT_DEFECT.check(move.call):
             planted = self._case.planted
             return not (planted and names(move.call.arguments["test"], planted))
+        if tool is CREATE_FILE and self._protocol.check(move.call) is None:
+            # No tool deletes a file.
+            return relative(move.call.arguments["file_path"].strip()) not in self._case.fixed
         if tool is not SUBMIT:
             return tool is GIVE_UP
         if self._notes.verdict != "PASSED":

@@ -16,7 +16,7 @@ IDENTITY = {
     "judge": {"version": 1},
     "sandbox": "bubblewrap",
     "budgets": {"turn_tokens": 384},
-    "episode": {"protocol": "tfd", "max_turns": 24, "max_seconds": None},
+    "episode": {"protocol": "tfd", "tools": "compact", "max_turns": 24, "max_seconds": None},
 }
 FIX = "--- a/calc.py\n+++ b/calc.py\n@@ -1,2 +1,2 @@\n def add(a, b):\n-    return a - b\n+    return a + b\n"  # noqa: E501
 SOURCE = "\n".join(f"{n:3} def function_{n}(a, b): return a - b + {n}" for n in range(1, 41))

@@ -55,6 +55,7 @@ IDLE = [action("", "search_code", query=word) for word in ("assert", "==", "from
             [*READ, f"-{RUN}", f"-{EDIT}", CHECK, RUN, CHECK, *FINISH],
         ),
         ([*START, action("", "give_up", reason="Hard.")], [*READ, RUN, *FINISH]),
+        ([*START, action("", "create_file", file_path="a.py", content="")], [*READ, RUN, *FINISH]),
         ([VIEW, action("", "submit", summary="")], ["-view_file", "-submit", RUN, *FINISH]),
         ([SEARCH, *IDLE], ["search_code", *["-search_code"] * 3, "view_file", RUN, *FINISH]),
     ],
