@@ -3,7 +3,6 @@
 import json
 from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from threading import Condition
 
 from cachetools import LRUCache, cached
@@ -26,28 +25,21 @@ class Executed(Record):
     path: str
     name: str
     line: int
-    end: int
     branches: tuple[tuple[int, int, int], ...]
     """Pairs of successive lines, each with the time when it was last taken.
 
     The line 0 is the entry or the exit. Time counts lines, and is 0 for an import.
     """
-    raised: int
-    """Its place in the failure's traceback, where 1 is the innermost frame, or 0."""
+    raised: bool
+    """Whether the failure's traceback ends in it."""
 
 
-@dataclass(frozen=True)
-class Spectrum:
-    """The coverage of the visible tests that pass on the unedited tree."""
-
-    tests: int = 0
-    takers: Mapping[tuple[str, int, int], int] = field(default_factory=dict)
-    """How many of them take each branch: a path and two successive lines."""
+Spectrum = Mapping[tuple[str, int, int], int]
+"""How many visible passing tests take each branch: a path and two successive lines."""
 
 
 class _Report(Record):
     event: str
-    tests: int
     branches: list[tuple[str, int, int, int]]
 
 
@@ -70,7 +62,7 @@ def spectrum(workspace: Workspace, words: Collection[str]) -> Spectrum:
     suite = filter(is_test_module, task.tree) if task.test_files is None else task.test_files
     needles = [word.encode() for word in words]
     files = sorted(suite, key=lambda p: (-sum(n in task.tree[p].data for n in needles), p))
-    return _measure(workspace, frozenset(files[:FILES])) if files else Spectrum()
+    return _measure(workspace, frozenset(files[:FILES])) if files else {}
 
 
 def _content(workspace: Workspace, files: frozenset[str]) -> Hashable:
@@ -88,5 +80,5 @@ def _measure(workspace: Workspace, files: frozenset[str]) -> Spectrum:
     for event in reversed([*events_in(result)]):
         with suppress(ValidationError):
             report = _Report.model_validate(event)
-            return Spectrum(report.tests, {(p, a, b): n for p, a, b, n in report.branches})
-    return Spectrum()
+            return {(path, start, end): tests for path, start, end, tests in report.branches}
+    return {}

@@ -14,8 +14,8 @@ def gather(workspace: Workspace, script: str) -> tuple[list[Executed], Spectrum]
     """The project functions that a failing script runs, and the passing tests' coverage."""
     executed = trace(workspace, script)
     if len(executed) <= SHOWN:  # All are shown, so the tests are not worth their time.
-        return executed, Spectrum()
-    modules = {module_name(function.path) for function in ranked(executed, Spectrum())[:SHOWN]}
+        return executed, {}
+    modules = {module_name(function.path) for function in ranked(executed, {})[:SHOWN]}
     return executed, spectrum(workspace, modules)
 
 

@@ -57,7 +57,6 @@ class Spectrum(Session):
         super().__init__(request)
         self.takers: Counter[tuple[str, int, int]] = Counter()
         """For each file and pair of successive lines, how many passing tests took it."""
-        self.tests = 0
         self.taken: set[tuple[str, int, int]] = set()
         self.calls: Counter[tuple[str, int]] = Counter()
         self.lines_left = self.all_calls = 0
@@ -129,9 +128,8 @@ class Spectrum(Session):
             calls.append(self.all_calls)
             if self.has_passed:
                 self.takers.update(self.taken.copy())  # A thread may still be running.
-                self.tests += 1
         branches = [[path[len(_WORK) :], a, b, n] for (path, a, b), n in self.takers.items()]
-        self.send(event="spectrum", tests=self.tests, branches=branches)
+        self.send(event="spectrum", branches=branches)
         return calls
 
 

@@ -27,8 +27,8 @@ class _Tracer:
 
         The line 0 is a function's entry or exit. The clock is 0 if only an import took the branch.
         """
-        self.raised: list[tuple[str, int]] = []
-        """The frames of the last error that reached the reproducer, outermost first."""
+        self.raised: tuple[str, int] = ("", 0)
+        """Where the last error that reached the reproducer began."""
         self.clock = self.imports = 0
 
     def on_call(self, frame: Any, event: str, value: object) -> Any:
@@ -61,13 +61,14 @@ class _Tracer:
 
     def _in_reproducer(self, frame: Any, event: str, value: Any) -> None:
         if event == "exception":
-            self.raised = _frames(value[1], value[2])
+            self.raised = _origin(value[1], value[2])
 
 
-def _frames(error: BaseException, trace: Any) -> list[tuple[str, int]]:
-    """The frames of an error, then those of the error that it was raised from or in handling."""
-    traces = [trace, getattr(error.__cause__ or error.__context__, "__traceback__", None)]
-    return [(f.f_code.co_filename, line) for one in traces for f, line in traceback.walk_tb(one)]
+def _origin(error: BaseException, trace: Any) -> tuple[str, int]:
+    """The innermost frame of the error that this one was raised from or in handling, or its own."""
+    earlier = getattr(error.__cause__ or error.__context__, "__traceback__", None)
+    frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(earlier or trace)]
+    return frames[-1] if frames else ("", 0)
 
 
 def _functions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -86,14 +87,13 @@ def _describe(tracer: _Tracer, path: str) -> Iterator[dict[str, object]]:
     with tokenize.open(path) as file:
         module = ast.parse(file.read())
     taken = [(a, b, at) for (file, a, b), at in tracer.branches.copy().items() if file == path]
-    depths = {line: at for at, (file, line) in enumerate(tracer.raised[::-1], 1) if file == path}
     for name, function in _functions(module):
         body = range(function.body[0].lineno, function.end_lineno + 1)
         branches = [branch for branch in taken if (branch[1] or branch[0]) in body]
         if branches:
-            raised = min((at for line, at in depths.items() if line in body), default=0)
+            raised = tracer.raised[0] == path and tracer.raised[1] in body
             place = {"path": path[len(_WORK) :], "name": name, "line": function.lineno}
-            yield {**place, "end": function.end_lineno, "branches": branches, "raised": raised}
+            yield {**place, "branches": branches, "raised": raised}
 
 
 _tracer = _Tracer("")
