@@ -26,7 +26,7 @@ from fixloop.parallel.pool import executor, in_order
 from fixloop.sandbox import SANDBOX
 from fixloop.source.git import GitError
 from fixloop.source.secrets import announce, check_keep, report
-from fixloop.source.tree import Tree, pack
+from fixloop.source.tree import Tree, pack_chunks
 from fixloop.storage.store import REJECTED, Output, begun_with, digest, open_output
 from fixloop.tasks.projects import save_project
 from fixloop.tasks.taskset import TASKS, Entry, TaskSet
@@ -55,7 +55,7 @@ def mutate(settings: MutateSettings, folder: Path) -> TaskSet:
     identity = settings.model_dump(exclude={"mix"} if is_older and settings.mix == "easy" else None)
     identity |= {
         "classes": settings.wanted_classes,
-        "sources": [f"{name} {digest(pack(tree))}" for name, tree in projects],
+        "sources": [f"{name} {digest(pack_chunks(tree))}" for name, tree in projects],
         "rewrite": settings.rewrite and identify(settings.rewrite),
         "bug_model": settings.bug_model and identify(settings.bug_model),
         "history": {str(at): checkout.head for at, checkout in checkouts.items()} or None,
@@ -64,8 +64,12 @@ def mutate(settings: MutateSettings, folder: Path) -> TaskSet:
     with open_output(folder, "tasks", identity) as output, ExitStack() as stack:
         if output.manifest.result is None:
             choice, author = settings.rewrite, settings.bug_model
-            model = stack.enter_context(open_model(choice, _REWRITING)) if choice else None
-            writer = stack.enter_context(open_model(author, _WRITING_BUGS)) if author else None
+            model = writer = None
+            if author:
+                writer = stack.enter_context(open_model(author, _WRITING_BUGS))
+            if choice:  # One card may not hold two copies of a model.
+                is_open = choice == author
+                model = writer if is_open else stack.enter_context(open_model(choice, _REWRITING))
             named = zip(settings.sources, projects, strict=True)
             injectors = list(in_order(lambda p: _prepare(p[0], *p[1], settings, folder), named))
             reverts = {}
