@@ -32,9 +32,9 @@ def run_shared(sandbox: Sandbox, job: Job) -> Result:
     if (group := _group.get()) is None:
         return sandbox.run(job)
     # The key omits the limits, because a run that hit one is never cached.
-    parts = (frozenset(part.items()) for part in (job.support, job.mounts, job.variables))
+    parts = tuple(frozenset(part.items()) for part in (job.support, job.mounts, job.variables))
     paths = tuple(sorted(job.tree))  # A set of pairs would take ten times the memory.
-    key = (group, tuple(job.command), paths, tuple(map(job.tree.get, paths)), *parts)
+    key = (group, tuple(job.command), paths, tuple(map(job.tree.get, paths)), parts)
     with _lock, suppress(KeyError):
         return _results[key]
     result = sandbox.run(job)
