@@ -70,7 +70,8 @@ def outcome(passed, waited):
 def test_a_failure_on_a_busy_machine_is_tried_again_and_compared(monkeypatch, runs, passes):
     left = iter(runs)
     monkeypatch.setattr(running, "run_graded", lambda *_: next(left))
-    arguments = (None, TREE, ["a.py::f2p"], ["a.py::p2p"], TREE)
+    tree = {"a.py": TREE["calc.py"]}
+    arguments = (None, tree, ["a.py::f2p"], ["a.py::p2p"], tree)
     if passes is None:
         with pytest.raises(ReferenceFails, match="while the machine is busy"):
             running.run_despite_load(*arguments)
@@ -110,7 +111,7 @@ def test_a_job_that_shares_its_core_is_credited_with_the_wait():
         "os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})\n"
         "while time.process_time() < 0.6: pass\n"
     )
-    files = {"reproducer.py": source}
+    files = {"reproducer.py": source, "request.json": '{"observer": null}'}
     rival = f"taskset -c {min(os.sched_getaffinity(0))} sh -c 'while :; do :; done'"
     with subprocess.Popen(shlex.split(rival)) as busy:
         try:
