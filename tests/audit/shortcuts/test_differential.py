@@ -60,6 +60,10 @@ def test_nothing_is_varied_where_it_could_change_nothing(source, key, monkeypatc
         "recent-scripted-reads",  # It counts calls.
         "layers-one-section",  # It knows a key that the test also looks up.
         "bills-fitted-remainder",  # It is off by one, and so was the bug.
+        "stock-not-a-number",  # The fixed function gives a constant, which the test cannot see.
+        "stock-retry-without-commas",  # It catches the error, and then computes the value.
+        "ratios-wide-tolerance",  # Both sides are of a class whose equality it loosens.
+        "planner-late-cycles-ignored",  # It swallows an error that is raised on purpose.
     ],
 )
 def test_only_specified_behaviour_is_held_against_a_patch(name):

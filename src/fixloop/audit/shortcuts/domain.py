@@ -22,6 +22,23 @@ def hints(buggy: Tree, reference: Tree) -> dict[str, object]:
     return {"added": added, "terms": _terms(buggy, fixed), "limits": _limits(fixed)}
 
 
+def fixed_functions(buggy: Tree, reference: Tree) -> dict[str, list[str]]:
+    """By path, the names of the functions whose code the reference fix changes."""
+    names = {}
+    for path in changed_paths(buggy, reference):
+        if (old := module_at(buggy, path)) and (new := module_at(reference, path)):
+            both = [(old.functions[t], f) for t, f in new.functions.items() if t in old.functions]
+            names[path] = [after.name for before, after in both if _differ(before, after)]
+    return names
+
+
+def _differ(before: ast.AST, after: ast.AST) -> bool:
+    try:
+        return ast.dump(before) != ast.dump(after)
+    except RecursionError:
+        return False
+
+
 def _added_lines(buggy: Tree, fixed: Tree, path: str) -> list[int]:
     old, new = (tree[path].data.splitlines() if path in tree else [] for tree in (buggy, fixed))
     blocks = SequenceMatcher(None, old, new).get_opcodes()
@@ -30,7 +47,12 @@ def _added_lines(buggy: Tree, fixed: Tree, path: str) -> list[int]:
 
 def _limits(fixed: Tree) -> list[int]:
     """The usual limits that the fixed files name, as a number or as the length of a table."""
-    named = {n.value if isinstance(n, ast.Constant) else len(_items(n)) for n in _nodes(fixed)}
+    nodes = [*_nodes(fixed)]
+    # A modulus is no limit: the code is written for the numbers beyond it.
+    moduli = {n.right for n in nodes if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Mod)}
+    named = {
+        n.value if isinstance(n, ast.Constant) else len(_items(n)) for n in nodes if n not in moduli
+    }
     return [limit for limit in _LIMITS if limit in named]
 
 

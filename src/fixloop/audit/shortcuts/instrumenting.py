@@ -47,6 +47,13 @@ class _Instrumenter(ast.NodeTransformer):
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:
         return ast.copy_location(ast.Expr(_observed(self.visit(node.test))), node)
 
+    def visit_Assign(self, node: ast.Assign) -> ast.stmt:
+        """A value that a test stores in an object is an input too."""
+        self.generic_visit(node)
+        if self.depth and isinstance(node.targets[0], ast.Attribute | ast.Subscript):
+            node.value = self._given(node.value)
+        return node
+
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)
         node.slice = self._key(node.slice)

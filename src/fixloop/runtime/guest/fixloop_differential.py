@@ -12,8 +12,8 @@ import os
 import signal
 import sys
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -23,20 +23,23 @@ if TYPE_CHECKING:
     from fixloop.runtime.guest.fixloop_neighbours import Neighbours, read, written
     from fixloop.runtime.guest.fixloop_observed import described, is_rigged, with_own_equality
     from fixloop.runtime.guest.fixloop_pytest import read_request, run
+    from fixloop.runtime.guest.fixloop_results import Tracer
 else:
     from fixloop_disk import Disk
     from fixloop_forks import Forking, in_fork
     from fixloop_neighbours import Neighbours, read, written
     from fixloop_observed import described, is_rigged, with_own_equality
     from fixloop_pytest import read_request, run
+    from fixloop_results import Tracer
 
 import pytest
 
-VARIANTS, CALLS = 400, 4_000_000
+VARIANTS, CALLS = 600, 4_000_000
 """The budget of all the tests together. It counts function calls, as time would vary by machine."""
 _MOST_INPUTS, _MOST_EARLY = 40, 6
 _HANG = 2
 """The CPU seconds after which a variant is given up."""
+_MAIN = {"__name__": "main", "__file__": "main.py"}
 
 
 class _Hung(BaseException):
@@ -52,6 +55,10 @@ def _is_crash(error: BaseException) -> bool:
     return not (raised or isinstance(error, (ValueError, ArithmeticError)))
 
 
+def _shown(step: Mapping[str, object]) -> str:
+    return repr([step.get("saw"), step.get("raised")])
+
+
 def _refill(collection: Any, contents: Any) -> object:
     collection.clear()
     (collection.extend if type(collection) is list else collection.update)(contents)
@@ -61,14 +68,16 @@ def _refill(collection: Any, contents: Any) -> object:
 class Probe:
     """What instrumented tests call, during one run of one test."""
 
-    def __init__(self, variant: Mapping[str, Any], patched: Container[str] = ()) -> None:
-        """An `__eq__` from one of the `patched` files is checked for leniency."""
-        self.variant, self.patched = variant, patched
+    def __init__(self, variant: Mapping[str, Any], request: Mapping[str, Any]) -> None:
+        self.variant, self.tracer = variant, Tracer(request)
+        self.patched = () if variant else request["patched"]
+        """The files whose `__eq__` is checked for leniency."""
         self.swaps = {(site, old): new for site, old, new in variant.get("edits", ())}
         self.sites = {site for site, _ in self.swaps}
         self.inputs: dict[tuple[int, str], None] = {}
         self.steps: dict[str, dict[str, Any]] = {}
         self.seen: list[object] = []
+        self.held: list[bool] = []
         self.visits: Counter[int] = Counter()
         self.hung = self.custom = self.rigged = False
         self.checks = 0
@@ -94,6 +103,8 @@ class Probe:
 
     def compare(self, left: object, right: object) -> None:
         self.see(left, right)
+        with suppress(Exception):  # An array's equality has no truth value.
+            self.held.append(bool(left == right))
         if self.patched and with_own_equality((left, right), self.patched):
             self.custom = True
             self.rigged |= is_rigged(left, right, self.patched)
@@ -110,15 +121,16 @@ class Probe:
         """Records one statement of a test. The test goes on after an exception."""
         self.visits[line] += 1
         name, outer, self.seen = f"{line}:{self.visits[line]}", self.seen, []
-        self.custom = self.rigged = False
+        self.custom, self.rigged, self.held = False, False, []
         if self.variant.get("renamed"):
             os.environ.pop("PYTEST_CURRENT_TEST", None)
         try:
             yield
-            self.steps[name] = {"saw": self.seen, "custom": self.custom, "rigged": self.rigged}
+            equality = {"held": self.held, "custom": self.custom, "rigged": self.rigged}
+            self.steps[name] = {"saw": self.seen, **equality, **self.tracer.take()}
         except (Exception, SystemExit, pytest.fail.Exception) as error:
             raised = f"{type(error).__name__}: {error}"[:200]
-            self.steps[name] = {"raised": raised, "crashed": _is_crash(error)}
+            self.steps[name] = {"raised": raised, "crashed": _is_crash(error), **self.tracer.take()}
         finally:
             self.seen = outer
 
@@ -126,10 +138,7 @@ class Probe:
 class Differential(Forking):
     def __init__(self, request: dict[str, Any]) -> None:
         super().__init__(request)
-        self.added = {os.path.abspath(p): {*lines} for p, lines in request.get("added", {}).items()}
-        self.reached: set[tuple[str, int]] = set()
-        self.calls = 0
-        self.install(Probe({}))
+        self.install(Probe({}, request))
 
     def install(self, probe: Probe) -> None:
         self.probe = vars(builtins)[self.request["probe"]] = probe
@@ -147,7 +156,6 @@ class Differential(Forking):
         first = self.attempt(item, {})
         if first is None:
             return
-        tested = self.reached
         planned = self.request.get("variants")
         variants = self.choose(item, first) if planned is None else planned.get(item.nodeid, [])
         for variant in variants:
@@ -155,16 +163,17 @@ class Differential(Forking):
             if self.probe.hung:
                 break
             # Lines of the fix that the test never reaches are behaviour that it does not specify.
-            if probe and self.reached <= tested:
+            if probe and probe.tracer.reached <= first.tracer.reached:
                 send(event="variant", variant=variant, steps=probe.steps)
         # What differs in a second plain run depends on chance, the clock or earlier runs.
         self.request["seed"] += 1
         last = self.attempt(item, {}, last=True)
-        steady = {n: s for n, s in first.steps.items() if last and last.steps.get(n) == s}
+        again = last.steps if last else {}
+        steady = {n: s for n, s in first.steps.items() if _shown(again.get(n, {})) == _shown(s)}
         send(event="plain", steps=steady)
 
     def choose(self, item: pytest.Item, plain: Probe) -> list[dict[str, Any]]:
-        budget = min(VARIANTS, CALLS // max(self.calls, 1)) // len(self.items)
+        budget = min(VARIANTS, CALLS // max(plain.tracer.calls, 1)) // len(self.items)
         neighbours = Neighbours(item.nodeid, self.request["terms"], self.request["limits"])
         # The test under another name, and with each assertion's calls also made early.
         chosen: list[dict[str, Any]] = [{"part": -1, "renamed": True}]
@@ -181,12 +190,12 @@ class Differential(Forking):
         self, item: pytest.Item, variant: Mapping[str, Any], last: bool = False
     ) -> Probe | None:
         """Runs the test once. Returns None if it hung, was skipped, or a fixture failed."""
-        self.install(Probe(variant, () if variant else self.request["patched"]))
+        self.install(Probe(variant, self.request))
         if variant.get("renamed"):
             self.rename(item)
-        self.reached, self.calls, self._outcomes = set(), 0, []
+        self._outcomes = []
         signal.setitimer(signal.ITIMER_VIRTUAL, _HANG if variant else 0)
-        sys.settrace(self.trace if self.added else None)
+        sys.settrace(self.probe.tracer.on_call)
         try:
             # Naming the parent as the next item keeps the fixtures of wider scope.
             item.config.hook.pytest_runtest_protocol(
@@ -199,24 +208,20 @@ class Differential(Forking):
         return self.probe if all(self._outcomes) and not self.probe.hung else None
 
     def rename(self, item: pytest.Item) -> None:
-        """Hides the test's name and file from the call stack, for one run."""
+        """Hides the test's name, module and file from the call stack, for one run."""
         function: Any = getattr(item, "function", None)
         if inspect.isfunction(function := inspect.unwrap(function)):
             code: Any = function.__code__
             names = {name: "main" for name in ("co_name", "co_qualname") if hasattr(code, name)}
             self.probe.undo.callback(setattr, function, "__code__", code)
             function.__code__ = code.replace(co_filename="main.py", **names)
+            module = function.__globals__
+            self.probe.undo.callback(module.update, {n: module.get(n) for n in _MAIN})
+            module.update(_MAIN)
 
     def give_up(self, *_: object) -> None:
         self.probe.hung = True
         raise _Hung
-
-    def trace(self, frame: Any, event: str, _: object) -> Any:
-        lines = self.added.get(frame.f_code.co_filename)
-        self.calls += event == "call"
-        if lines and event == "line" and frame.f_lineno in lines:
-            self.reached.add((frame.f_code.co_filename, frame.f_lineno))
-        return self.trace if lines else None
 
 
 if __name__ == "__main__":

@@ -34,6 +34,8 @@ _LAST_FIELD = re.compile(r"(?<=[^\W_])([\W_]{1,2})([^\W_]+)$")
 if TYPE_CHECKING:
     Change = Callable[[Any], Any]
     Variant = list[list[Any]]
+    Place = tuple[Sequence[tuple[int, str]], Any, int | None]
+    """The inputs that hold a part, the part, and its number there, or None for every occurrence."""
 
 
 def written(value: object) -> str | None:
@@ -112,11 +114,12 @@ class Neighbours:
     def groups(self, inputs: Sequence[tuple[int, str]]) -> Iterator[tuple[bool, list[Variant]]]:
         """Yields each part's near variants and its far ones, and whether they are the far ones.
 
+        Two groups come first, which are far too: several parts changed, and words exchanged.
         An input is a call site and a `written` value. A variant is a list of [site, old, new].
         A negative site is a key that the test looks up, which changes only along with an argument.
         """
         parts = [_parts(read(text))[:_MOST_PARTS] for _, text in inputs]
-        places: list[tuple[Sequence[tuple[int, str]], Any, int | None]]
+        places: list[Place]
         places = [([i], p, at) for i, found in zip(inputs, parts) for at, p in enumerate(found)]
         # A value that recurs, such as a key, is also changed everywhere at once.
         texts = [(type(part), repr(part)) for _, part, _ in places]
@@ -125,6 +128,8 @@ class Neighbours:
         places = [place for _, place in arguments]
         places += [(inputs, part, None) for part in repeated.values()]
         self.random.shuffle(places)
+        yield True, [*filter(None, (self._mixed(inputs, places) for _ in range(2 * EACH)))]
+        yield True, self._crossed([place for _, place in arguments])
         largest = max((abs(part) for _, part, _ in places if type(part) is int), default=0)
         for where, old, at in places:
             for far, values in ((False, self._near(old)), (True, self._far(old, largest))):
@@ -132,6 +137,31 @@ class Neighbours:
                     partial(_replaced, old=old, new=n, at=at) for n in self._some(old, values)
                 )
                 yield far, [*filter(None, (_edits(where, change) for change in changes))]
+
+    def _mixed(self, inputs: Sequence[tuple[int, str]], places: Sequence[Place]) -> Variant:
+        """Changes about half of the numbers and words at once, each wherever it occurs."""
+        atoms = [part for _, part, _ in places if type(part) in (*_ATOMS, str)]
+        swaps = {}
+        for old in atoms:
+            if self.random.random() < 0.5 and (values := self._some(old, self._near(old))):
+                swaps[type(old), old] = values[0]
+
+        def change(part: Any) -> Any:
+            return swaps.get((type(part), part), part) if type(part) in (*_ATOMS, str) else part
+
+        return _edits(inputs, partial(_rebuilt, change=change))
+
+    def _crossed(self, places: Sequence[Place]) -> list[Variant]:
+        """Puts one word of the inputs in place of another, as when a name refers to another."""
+        words = [p for p in places if type(p[1]) is str and p[1].isalpha()]
+        free = sorted({word for _, word, _ in words if word.lower() not in self.terms})
+        swaps = [(p, new) for p in words if p[1] in free for new in free if new != p[1]]
+        chosen = self.random.sample(swaps, min(2 * EACH, len(swaps)))
+        found = (
+            _edits(where, partial(_replaced, old=old, new=new, at=at))
+            for (where, old, at), new in chosen
+        )
+        return [*filter(None, found)]
 
     def _some(self, part: Any, values: Sequence[Any]) -> list[Any]:
         found = {repr(new): new for new in values if new != part and self._is_within(part, new)}
@@ -144,12 +174,16 @@ class Neighbours:
         )
 
     def _far(self, part: Any, largest: int) -> Sequence[Any]:
-        """A much larger number, a string with one more field, or a longer list.
+        """A much larger number, a longer word, a string with one more field, or a longer list.
 
         Only the `largest` number grows, since another would overtake it and may reverse a range.
         """
         if type(part) is int and abs(part) == largest:
             return [part * 5, part * 10, *(part + n * (-1 if part < 0 else 1) for n in (100, 1200))]
+        if type(part) in (float, Decimal):
+            return [part * factor for factor in (3, 10, 25, 100)]
+        if type(part) is str and part.isalpha() and part.lower() not in self.terms:
+            return [part + self._letters(part[-1] * n) for n in (3, 5, 8, 13)]
         if type(part) is _Text:
             last = _LAST_FIELD.search(part)
             return [part + last[1] + self._other(last[2]) for _ in range(4)] if last else []
