@@ -71,11 +71,12 @@ def _indexed(exposure: Exposure) -> _Index:
 
 def search_library(answer: Answer, exposure: Exposure) -> Iterator[tuple[Kind, str]]:
     index = _indexed(exposure)
+    candidates = cache(index.candidates)  # Many clues share a function.
     wanted: dict[str, list[Clue]] = {}
     for clue in answer.clues:
         # Skip short clues: they occur by chance in so much installed code.
         if clue.reach != "named" or len(clue.text) >= TELLING:
-            for number in index.candidates(clue.path, clue.scope):
+            for number in candidates(clue.path, clue.scope):
                 wanted.setdefault(index.files[number], []).append(clue)
     for name, clues in sorted(wanted.items()):
         kinds = {kind for data in _contents(name) for kind in answer.held_in(name, data, clues)}
