@@ -139,7 +139,7 @@ def test_no_more_sandboxes_run_than_there_are_workers_and_waiting_is_not_counted
         built.run("fixloop_script", TREE, {})
         waits.append(time.monotonic() - slots.clock())
 
-    monkeypatch.setattr(environment, "run_shared", run)
+    monkeypatch.setattr("fixloop.runtime.launcher.run_shared", run)
     threads = [threading.Thread(target=play) for _ in range(8)]
     for thread in threads:
         thread.start()

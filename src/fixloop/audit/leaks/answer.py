@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from fixloop.audit.finding import Kind
 from fixloop.audit.leaks import bytecode
@@ -107,7 +107,7 @@ class Answer:
         dense = without_layout(data)  # Most files lack even the longest word of each clue.
         likely = [clue for word, some in self._by_word.items() if word in dense for clue in some]
         likely = [clue for clue in likely if clues is None or clue in clues]
-        kinds = {clue.kind for clue in matching(likely, data)}
+        kinds = {clue.kind for clue in matching(likely, data, is_installed=clues is not None)}
         if ".pytest_cache/" in name and any(
             b"%b::%b" % (clue.path.encode(errors="replace"), b"::".join(clue.scope)) in data
             and b"def %b(" % clue.scope[-1] not in self._old(clue.path)
@@ -126,9 +126,10 @@ class Answer:
                 yield "hidden_test"
 
 
-def matching(clues: Collection[Clue], data: bytes) -> Iterator[Clue]:
+def matching(clues: Collection[Clue], data: bytes, is_installed: bool = False) -> Iterator[Clue]:
     if clues:
-        for text in _small_readings(data) if len(data) < _SMALL else readings(data):
+        cached = _installed_readings if is_installed else _task_readings
+        for text in cached(data) if len(data) < _SMALL else readings(data):
             yield from (clue for clue in clues if clue.is_in(text))
             # A clue that the plain text places in a scope is settled: later forms lose indentation.
             clues = [c for c in clues if not any(map(text.scope_at, text.places(c.text)))]
@@ -140,6 +141,9 @@ def _words(source: bytes) -> list[bytes]:
     return sorted(dict.fromkeys(re.findall(rb"\w+", source)), key=len, reverse=True)
 
 
-@remembered
-def _small_readings(data: bytes) -> tuple[Text, ...]:
+def _readings(data: bytes) -> tuple[Text, ...]:
     return tuple(readings(data))
+
+
+# Each task brings its own version of a file, but a project's tasks search the same installed ones.
+_task_readings, _installed_readings = remembered(_readings), lru_cache(maxsize=256)(_readings)
