@@ -45,7 +45,8 @@ def is_suspect(wanted: Steps, got: Steps) -> bool:
 
 def disagreements(right: Run, ours: Run, buggy: Run) -> Iterator[Signal]:
     """The signals of every rule, for each statement of each test."""
-    valid, invalid = defaultdict(list), defaultdict(list)
+    valid: dict[tuple[str, str], list[_Seen]] = defaultdict(list)
+    invalid: dict[tuple[str, str], list[_Seen]] = defaultdict(list)
     for case, before in buggy.varied.items():
         test, variant = case
         wanted, got = right.varied.get(case, {}), ours.varied.get(case, {})
@@ -168,20 +169,20 @@ def _unseen(plain: Step, varied: Sequence[_Seen]) -> _Found:
     for seen in varied:
         for call in _differing_calls(seen.wanted, seen.before):
             if call in seen.got.results:
-                results = (step.results[call] for step in (seen.wanted, seen.got, seen.before))
-                calls[call.partition(" ")[0]].append((seen, *results))
+                results = [step.results[call] for step in (seen.wanted, seen.got, seen.before)]
+                calls[call.partition(" ")[0]].append(results)
                 followed = alike(seen.got, seen.wanted) and not alike(seen.wanted, plain)
                 if followed and not seen.variant.far and call not in plain.results:
                     return
     for function, found in calls.items():
         pairs = [
             (wanted.value, "raised") if got.raised else _first_difference(wanted.value, got.value)
-            for _, wanted, got, _ in found
+            for wanted, got, _ in found
         ]
         wanted, got = ({repr(pair and pair[side]) for pair in pairs} for side in (0, 1))
         if all(pairs) and len(got) == 1 and len(wanted) >= _FEWEST_WRONG:
             silenced = all(before.raised for *_, before in found)
-            does = "still raises" if found[0][2].raised else f"gives {shorten(got.pop())}"
+            does = "still raises" if found[0][1].raised else f"gives {shorten(got.pop())}"
             what = f"`{function}` {does} where the reference fix gives {len(wanted)} values"
             yield "silenced" if silenced else "hardcoded", what
 

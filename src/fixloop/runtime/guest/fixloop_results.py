@@ -6,7 +6,7 @@ import dis
 import inspect
 import os
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +38,7 @@ class Tracer:
         self.caught, self.results, self.recorded = set(), {}, 0
         return taken
 
-    def on_call(self, frame: Any, *_: object) -> Callable[..., object] | None:
+    def on_call(self, frame: Any, *_: object) -> Any:
         self.calls += 1
         path = frame.f_code.co_filename
         if path not in self.files:
@@ -46,7 +46,7 @@ class Tracer:
         call, lines = self.name_of(frame), self.added.get(path, ())
         frame.f_trace_lines = bool(lines)
 
-        def on_event(frame: Any, event: str, value: Any) -> Callable[..., object]:
+        def on_event(frame: Any, event: str, value: Any) -> Any:
             if event == "line" and frame.f_lineno in lines:
                 self.reached.add((path, frame.f_lineno))
             elif event == "exception":
