@@ -13,12 +13,21 @@ from fixloop.tasks.history import save_history
 from fixloop.tasks.projects import Project, save_project
 from fixloop.tasks.taskset import TASKS, Entry, Origin, RejectedTask, history_store
 
-_LISTED = 8
+_LISTED, _EVIDENCE = 8, 3000
 _WITHHELD = "withheld.jsonl"
 
 
 class InvalidTask(BadInput):
     """One commit or row makes no valid task. The run continues with the others."""
+
+    def __init__(self, reason: str, evidence: str = "") -> None:
+        super().__init__(reason)
+        self.evidence = evidence
+
+
+def rejection(name: str, error: BadInput) -> RejectedTask:
+    evidence = error.evidence[-_EVIDENCE:] if isinstance(error, InvalidTask) else ""
+    return RejectedTask(id=name, reason=str(error), evidence=evidence)
 
 
 @dataclass(frozen=True)

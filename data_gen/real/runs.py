@@ -12,10 +12,13 @@ def failing_before(bug: Bug, baseline: Baseline) -> dict[str, str]:
     passing, seconds = baseline.project.passing, 30 + 5 * baseline.seconds
     run = run_tests(baseline.environment, bug.before, {*map(file_of, passing)}, passing, seconds)
     if not run.complete:
-        raise InvalidTask("before the fix, the tests hang or crash pytest")
+        raise InvalidTask("before the fix, the tests hang or crash pytest", run.output)
     failing = [test for test in passing if test not in run.passed]
     if not failing:
-        raise InvalidTask("no test fails before the fix and passes after it")
+        unused = [test for test in baseline.project.unreliable if file_of(test) in bug.hidden]
+        found = f"All {len(passing)} usable tests pass without the fix."
+        found += f" Failing, skipped or flaky with it: {', '.join(unused[:10])}" * bool(unused)
+        raise InvalidTask("no test fails before the fix and passes after it", found)
     return {t: run.failed.get(t) or run.failed.get(file_of(t), "it does not run") for t in failing}
 
 

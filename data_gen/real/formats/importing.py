@@ -11,7 +11,7 @@ from fixloop.data_gen.real.clones import find_clone
 from fixloop.data_gen.real.formats import rows
 from fixloop.data_gen.real.formats.folders import import_tasks, task_folders
 from fixloop.data_gen.real.formats.instance import commit_of, validate
-from fixloop.data_gen.real.recorder import InvalidTask, Made, Recorder
+from fixloop.data_gen.real.recorder import InvalidTask, Made, Recorder, rejection
 from fixloop.errors import BadInput, MachineFault
 from fixloop.parallel.pool import in_order, stays_here
 from fixloop.sandbox import SANDBOX
@@ -35,7 +35,7 @@ class _Importer:
             clone, past = self.clones[row.upstream], self.pasts.get(row.upstream)
             return validate(row, clone, self.settings, past)
         except BadInput as error:
-            return RejectedTask(id=row.instance_id, reason=str(error))
+            return rejection(row.instance_id, error)
 
 
 def import_any(source: str, folder: Path, settings: ImportSettings) -> TaskSet:

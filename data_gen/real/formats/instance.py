@@ -48,7 +48,8 @@ def validate(
     baseline, listed = _baseline(row, bug, repository, commit, settings)
     failing = failing_before(bug, baseline)
     if listed.deciding.isdisjoint(failing):
-        raise InvalidTask("its FAIL_TO_PASS tests pass here without the fix, or flake with it")
+        reason = "its FAIL_TO_PASS tests pass here without the fix, or flake with it"
+        raise InvalidTask(reason, f"Only these fail without it: {', '.join([*failing][:10])}")
     statement = redactor.text(row.problem_statement).replace("\r\n", "\n").strip()
     told = {"issue": statement, "reproducer": None}
     if not told["issue"]:  # Many of SWE-smith's rows have none.
@@ -147,7 +148,7 @@ def _baseline(
     listed = match(row, tree, bug.hidden, first, settings.drop_failing)
     second = run_tests(built, tree, files, listed.tests, parameters=True, pristine=tree)
     if not second.complete:
-        raise InvalidTask("with its own fix, its tests do not finish")
+        raise InvalidTask("with its own fix, its tests do not finish", second.output)
     unreliable = {*first.failed, *(listed.tests - second.passed)}
     project = Project(
         name=built.lock.name,

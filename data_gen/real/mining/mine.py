@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from fixloop.config import MineSettings
+from fixloop.console.escaping import printable
 from fixloop.console.progress import Progress, say
 from fixloop.data_gen.real.clones import slug_of
 from fixloop.data_gen.real.mining.commits import bug_of, candidates
@@ -22,6 +23,8 @@ from fixloop.source.secrets.past import Past, redact_history
 from fixloop.storage.scratch import scratch
 from fixloop.storage.store import MANIFEST, digest, open_output
 from fixloop.tasks.taskset import RejectedTask, TaskSet
+
+_PATHS = 10
 
 
 def mine(source: str, folder: Path, settings: MineSettings) -> TaskSet:
@@ -69,14 +72,16 @@ def _fill(recorder: Recorder, miner: Miner, head: str, old_ids: dict[str, str]) 
         *(origin.fix_commit for origin in recorder.kept.values() if origin),
     }
     sorted_out = _sorted_out(miner.repository, head, miner.settings.last, old_ids)
-    untried = (each for each in sorted_out if old_ids.get(each.id, each.id) not in tried)
+    untried = (each for each in sorted_out if old_ids.get(each[0].id, each[0].id) not in tried)
 
-    def attempt(each: Commit | RejectedTask) -> Made | RejectedTask:
-        own_id = old_ids.get(each.id, each.id)
-        result = each if isinstance(each, RejectedTask) else miner.attempt(each, own_id)
+    def attempt(each: tuple[Commit, str | None]) -> Made | RejectedTask:
+        commit, reason = each
+        own_id = old_ids.get(commit.id, commit.id)
+        result = RejectedTask(id=own_id, reason=reason) if reason else miner.attempt(commit, own_id)
         if isinstance(result, RejectedTask):
-            return result.model_copy(update={"id": own_id})
-        return replace(result, rewritten=isinstance(each, Commit) and each.parents[0] in old_ids)
+            evidence = f"{_summary(miner.repository, commit)}\n{result.evidence}".strip()
+            return result.model_copy(update={"evidence": evidence})
+        return replace(result, rewritten=commit.parents[0] in old_ids)
 
     with Progress("tasks", count, len(recorder.kept)) as progress:
         # Try no more commits at once than there are tasks still wanted, so no work is wasted.
@@ -87,23 +92,30 @@ def _fill(recorder: Recorder, miner: Miner, head: str, old_ids: dict[str, str]) 
                     progress.advance(f"{len(recorder.rejected)} commits rejected")
 
 
+def _summary(repository: Repository, commit: Commit) -> str:
+    paths = sorted(repository.changed_paths(commit.parents[0], commit.id))
+    listed = ", ".join(paths[:_PATHS]) + f" and {len(paths) - _PATHS} more" * (len(paths) > _PATHS)
+    subject = commit.message.partition("\n")[0]
+    return f"{printable(subject)}\nIt changes {printable(listed)}."
+
+
 def _sorted_out(
     repository: Repository, head: str, last: int, old_ids: dict[str, str]
-) -> Iterator[Commit | RejectedTask]:
-    """Filters commits by their code and message, before any test is run."""
+) -> Iterator[tuple[Commit, str | None]]:
+    """Yields each commit, with the reason if its code or message already rules it out."""
     seen: dict[str, str] = {}
     for commit in candidates(repository, head, last):
         try:
             bug = bug_of(repository, commit.parents[0], commit.id)
         except BadInput as error:
-            yield RejectedTask(id=commit.id, reason=str(error))
+            yield commit, str(error)
             continue
         new_tests = "\n".join(added_lines(bug.buggy, bug.before))
         change = digest(*added_lines(bug.buggy, bug.fixed), "", *added_lines(bug.fixed, bug.buggy))
         if (kind := kind_of(commit.message, bug.buggy, bug.fixed, new_tests)) != "fix":
-            yield RejectedTask(id=commit.id, reason=f"not a fix: {kind}")
+            yield commit, f"not a fix: {kind}"
         elif seen.setdefault(change, commit.id) != commit.id:
             same = old_ids.get(seen[change], seen[change])
-            yield RejectedTask(id=commit.id, reason=f"the same fix as {same}")
+            yield commit, f"the same fix as {same}"
         else:
-            yield commit
+            yield commit, None

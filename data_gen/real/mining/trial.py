@@ -11,7 +11,7 @@ from fixloop.data_gen.real.dating import as_of
 from fixloop.data_gen.real.issue import gives_the_fix, issue_for
 from fixloop.data_gen.real.mining.commits import bug_of, changed_tests
 from fixloop.data_gen.real.mining.message import symptoms
-from fixloop.data_gen.real.recorder import InvalidTask, Made
+from fixloop.data_gen.real.recorder import InvalidTask, Made, rejection
 from fixloop.data_gen.real.runs import failing_before, project_of
 from fixloop.data_gen.syntax import words
 from fixloop.errors import BadInput
@@ -44,7 +44,7 @@ class Miner:
         try:
             return self._task(commit, own_id or commit.id)
         except BadInput as error:
-            return RejectedTask(id=commit.id, reason=str(error))
+            return rejection(own_id or commit.id, error)
 
     def _task(self, commit: Commit, own_id: str) -> Made:
         base = commit.parents[0]
@@ -58,7 +58,7 @@ class Miner:
         told = symptoms(commit.message, bug.buggy, bug.fixed)
         issue = written.issue if gives_the_fix(told, bug) else f"{told}\n\n{written.issue}".strip()
         if gives_the_fix(issue, bug):
-            raise InvalidTask("its tests cannot be shown without a line of the fix")
+            raise InvalidTask("its tests cannot be shown without a line of the fix", issue)
         entry = bug.entry(
             id=task_id,
             issue=issue,
@@ -116,4 +116,4 @@ def _refuse_a_feature(bug: Bug, failing: dict[str, str]) -> None:
         if found := _UNKNOWN_NAME.search(reason):
             name = found[1].rpartition(".")[2]
             if "No module" in found[0] or name in added & tested - known:
-                raise InvalidTask(f"not a fix: feature. Its tests need the new name {name}")
+                raise InvalidTask(f"not a fix: feature. Its tests need the new name {name}", reason)

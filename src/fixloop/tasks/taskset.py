@@ -92,6 +92,8 @@ class RejectedTask(Record):
 
     id: str
     reason: str
+    evidence: str = ""
+    """What was found. For a commit, it follows the subject and the changed files."""
 
 
 def history_store(folder: Path, origin: Origin) -> Path:

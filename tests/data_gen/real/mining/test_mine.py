@@ -26,6 +26,9 @@ def test_only_fixes_become_tasks_and_the_rest_say_why(mined):
         "slip": "not a fix: other change",
         "untested": "no test fails before the fix and passes after it",
     }
+    evidence = {each.reason: each.evidence for each in mined.tasks.set_aside()}
+    assert all("\nIt changes " in text and ".py" in text for text in evidence.values())
+    assert evidence[mined.reasons["untested"]].endswith("usable tests pass without the fix.")
 
 
 def test_every_task_is_valid_and_leaks_nothing(mined):
