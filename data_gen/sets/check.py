@@ -12,6 +12,7 @@ from fixloop.judge.running import ReferenceFails, run_graded
 from fixloop.parallel.pool import in_order
 from fixloop.runtime import environment
 from fixloop.runtime.script import reproduces
+from fixloop.sandbox.sharing import sharing
 from fixloop.source.patch import PatchError, apply
 from fixloop.source.tree import Tree
 from fixloop.storage.store import Record
@@ -45,9 +46,14 @@ def _check(tasks: TaskSet, task_id: str) -> Checked:
         fixed = apply(task.tree, key.fix)
     except PatchError as error:
         raise BadInput(f"The task {task_id} in {tasks.folder} is damaged: {error}") from error
+    planted = tasks.entries[task_id].planted
     try:
-        faults = _faults(task, key, fixed)
-        faults += tuple(reference_faults(task, key, tasks.entries[task_id].planted))
+        faults = _bug_faults(task, key, fixed)
+        # With their fixes, a project's tasks are one tree, so its tests need to pass only once.
+        with sharing("check"):
+            in_fix = _fix_faults(task, key, planted)
+        if in_fix:  # One unlucky run must not condemn them all.
+            faults += _fix_faults(task, key, planted)
     except ReferenceFails as fault:
         faults = (f"With the reference fix, {fault.cause}.",)
     return Checked(
@@ -58,7 +64,7 @@ def _check(tasks: TaskSet, task_id: str) -> Checked:
     )
 
 
-def _faults(task: Task, key: AnswerKey, fixed: Tree) -> tuple[str, ...]:
+def _bug_faults(task: Task, key: AnswerKey, fixed: Tree) -> tuple[str, ...]:
     built = environment.build(task.environment)
     graded = key.fail_to_pass + key.pass_to_pass
     before = run_graded(built, {**task.tree, **key.hidden}, graded, reference_tree(task, key))
@@ -66,8 +72,14 @@ def _faults(task: Task, key: AnswerKey, fixed: Tree) -> tuple[str, ...]:
     faults += [f"{t} passes without the fix." for t in key.fail_to_pass if t in before.passed][:1]
     broken = [test for test in key.pass_to_pass if test not in before.passed]
     faults += [f"{test} fails without the fix." for test in broken[:1]]
-    if not (verdict := judge(task, key, key.fix)).resolved:
-        faults.append(f"The reference fix does not resolve it: {verdict.reason}.")
     if key.reproducer and not reproduces(built, key.reproducer, task.tree, fixed):
         faults.append("The reproducer does not fail on the bug and pass on the fix.")
     return tuple(faults)
+
+
+def _fix_faults(task: Task, key: AnswerKey, planted: str | None) -> tuple[str, ...]:
+    verdict = judge(task, key, key.fix)
+    faults = (
+        [] if verdict.resolved else [f"The reference fix does not resolve it: {verdict.reason}."]
+    )
+    return (*faults, *reference_faults(task, key, planted))
