@@ -101,6 +101,7 @@ class Validator:
             "modules": known.modules,
             "always": f"{known.always:x}",
             "groups": [f"{group:x}" for group in known.groups],
+            "constant": known.constant,
             "shared": sorted(known.shared),
             "facts": known.facts,
             "limits": [round(LEAST_SECONDS + SLOWDOWN * spent, 3) for spent in known.seconds],

@@ -41,7 +41,9 @@ class Coverage:
     always: int = 0
     """Tests to run for every mutant, because they start a process or read the source."""
     groups: list[int] = field(default_factory=list)
-    """Tests that share a fixture, or need one another."""
+    """Tests that share a fixture's state, or need one another."""
+    constant: list[str] = field(default_factory=list)
+    """The shared fixtures whose values no test changes."""
     shared: set[str] = field(default_factory=set)
     """The variables that the tests leave changed."""
     facts: list[int] = field(default_factory=list)
@@ -85,6 +87,8 @@ def _measure(baseline: Baseline, arguments: list[str]) -> Coverage | None:
                 passed |= bit if how == "in_order" and event["passed"] else 0
             case {"event": "group", "tests": list(members)}:
                 found.groups.append(sum(1 << test for test in {*members}))
+            case {"event": "constant", "fixtures": list(names)}:
+                found.constant = names
             case {"event": "shared", "names": list(names), "facts": list(facts)}:
                 found.shared, found.facts = {*names}, facts
             case {"event": "surveyed", "threaded": bool(threaded)}:

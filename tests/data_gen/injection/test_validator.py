@@ -91,6 +91,18 @@ def fill(basket):
     basket.append(1)
     basket.pop()
 
+def lowest(heights):
+    heights = heights.copy()
+    heights.reverse()
+    return heights[0]
+
+def peak(heights):
+    return max(heights)
+
+def guard(lock):
+    lock.acquire()
+    lock.release()
+
 def touch(path):
     open(path, "w").close()
     os.remove(path)
@@ -118,13 +130,21 @@ class Child(Base):
         return super().size() + self.__extra
 """
 TESTS = """\
-import inspect, os, subprocess, sys
+import inspect, os, subprocess, sys, threading
 import pytest
 import lib
 
 @pytest.fixture(scope="module")
 def basket():
     return []
+
+@pytest.fixture(scope="session")
+def samples():
+    return {"heights": bytearray([2, 1]), "peak": lib.peak([1, 3])}
+
+@pytest.fixture(scope="session")
+def lock():
+    return threading.Lock()
 
 def test_add(): assert lib.add(1, 2) == 3
 def test_total(): assert lib.total([1, 2]) == 3
@@ -149,6 +169,11 @@ def test_write(): open("paper", "w").write(lib.heading())
 def test_paper(): assert not os.path.exists("paper") or open("paper").read() == "Till"
 def test_fill(basket): lib.fill(basket)
 def test_basket(basket): assert not basket
+def test_lowest(samples): assert lib.lowest(samples["heights"]) == 1
+def test_heights(samples): assert samples["heights"][0] == 2
+def test_peak(samples): assert samples["peak"] == 3
+def test_guard(lock): lib.guard(lock)
+def test_unlocked(lock): assert not lock.locked()
 def test_touch(): lib.touch("mark")
 def test_no_mark(): assert not os.path.exists("mark")
 def test_data(): assert open("data.txt").read() == "data"
@@ -195,7 +220,10 @@ BUGS = {
     "a cached value changed": ("dict(defaults())", "defaults()", "suite", "defaults"),
     "a wrong text in a file": ('"Till"', '"till"', "suite", "paper"),
     "a test that needs another": ("known.append(", "str(", "covering", "enrolled"),
-    "a shared fixture": ("    basket.pop()\n", "", "covering", "basket"),
+    "a shared fixture": ("    basket.pop()\n", "", "suite", "basket"),
+    "a fixture's buffer": ("    heights = heights.copy()\n", "", "suite", "heights"),
+    "a fixture's setup": ("max(heights)", "min(heights)", "covering", "peak"),
+    "a fixture's hidden state": ("    lock.release()\n", "", "covering", "unlocked"),
     "a file left behind": ("    os.remove(path)\n", "", "suite", "no_mark"),
     "a file spoilt": ("open(path,", 'open("data.txt",', "cold", "data touch"),
     "no generator": ("yield n", "return n", "import", "lazily"),
@@ -253,6 +281,13 @@ def test_two_bugs_in_one_file_and_changes_beyond_the_source(validator):
     found = validator.outcomes(trees)
     assert found[:2] == [Outcome(ids("child total"), "covering"), Outcome(ids("data"), "cold")]
     assert len(found[2].broken) == (TESTS + ORDERED).count("def test")
+
+
+def test_only_fixtures_that_may_hide_state_tie_their_tests_together(baseline, validator):
+    tests = baseline.project.passing
+    groups = [{t for n, t in enumerate(tests) if g >> n & 1} for g in validator.coverage.groups]
+    assert {*ids("guard unlocked")} in groups
+    assert not any(group & {*ids("lowest fill")} for group in groups)
 
 
 def test_a_mass_failure_is_cut_short(validator):

@@ -15,12 +15,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fixloop.runtime.guest.fixloop_disk import WORK, Disk
+    from fixloop.runtime.guest.fixloop_fixtures import Fixtures
     from fixloop.runtime.guest.fixloop_forks import Forking, in_fork, limit
     from fixloop.runtime.guest.fixloop_memory import Memory
     from fixloop.runtime.guest.fixloop_pytest import read_request, run
     from fixloop.runtime.guest.fixloop_swap import Edit, NeedsImport, live_code, moved
 else:
     from fixloop_disk import WORK, Disk
+    from fixloop_fixtures import Fixtures
     from fixloop_forks import Forking, in_fork, limit
     from fixloop_memory import Memory
     from fixloop_pytest import read_request, run
@@ -72,6 +74,7 @@ class Mutants(Forking):
             self._test(self.importing, "import", self.everything)
             return
         live = live_code({WORK + path for path in self.sources})
+        self.fixtures = Fixtures(self.items, self.request["constant"])
         memory, disk = self.watch()
         for index in range(len(self.mutants)):
             try:
@@ -154,15 +157,17 @@ class Mutants(Forking):
                 failed.add(number)
             if len(failed) > most:
                 break
-        if memory and len(failed) <= most and self._is_new(*memory.changed()):
+        if memory and len(failed) <= most and self._left_state(memory):
             self.states[index] = _LEFT_STATE
         else:
             self.send(event="mutant", index=index, route=route, failed=sorted(failed))
             self.states[index] = _DONE
 
-    def _is_new(self, names: set[str], facts: set[int]) -> bool:
+    def _left_state(self, memory: Memory) -> bool:
         """Whether the tests left any state that they do not leave without the bug."""
-        return bool(names - {*self.request["shared"]} or facts - {*self.request["facts"]})
+        names, facts = memory.changed()
+        is_new = names - {*self.request["shared"]} or facts - {*self.request["facts"]}
+        return bool(is_new) or self.fixtures.any_changed
 
     @contextmanager
     def _written(self, index: int, disk: Disk) -> Iterator[None]:

@@ -15,14 +15,15 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib.machinery import SourceFileLoader
 from typing import TYPE_CHECKING, Any
-from unittest import TestCase
 
 if TYPE_CHECKING:
     from fixloop.runtime.guest.fixloop_disk import WORK
+    from fixloop.runtime.guest.fixloop_fixtures import Fixtures
     from fixloop.runtime.guest.fixloop_forks import Forking, in_fork
     from fixloop.runtime.guest.fixloop_pytest import read_request, run
 else:
     from fixloop_disk import WORK
+    from fixloop_fixtures import Fixtures
     from fixloop_forks import Forking, in_fork
     from fixloop_pytest import read_request, run
 
@@ -115,16 +116,7 @@ class Coverage(Forking):
             self._record("in_order", self.items)
             self.send(event="surveyed", threaded=True)
             return
-        # Tests that share a fixture always run together, so they need not be tried apart.
-        leader = {number: number for number, _ in self.items}
-        for members in _sharing_fixtures(self.items):
-            self.send(event="group", tests=members)
-            joined = {leader[number] for number in members}
-            first = min(joined)
-            leader = {n: first if own in joined else own for n, own in leader.items()}
-        parts: dict[int, list[tuple[int, pytest.Item]]] = {}
-        for pair in self.items:
-            parts.setdefault(leader[pair[0]], []).append(pair)
+        fixtures = Fixtures(self.items, None)
         memory, disk = self.watch()
         seconds = self.request["seconds"]
 
@@ -136,6 +128,17 @@ class Coverage(Forking):
         if not in_fork(in_order, seconds):
             return
         disk.clean()
+        self.send(event="constant", fixtures=fixtures.constant())
+        # A group's tests always run together, so they need not be tried apart.
+        leader = {number: number for number, _ in self.items}
+        for members in fixtures.groups():
+            self.send(event="group", tests=members)
+            joined = {leader[number] for number in members}
+            first = min(joined)
+            leader = {n: first if own in joined else own for n, own in leader.items()}
+        parts: dict[int, list[tuple[int, pytest.Item]]] = {}
+        for pair in self.items:
+            parts.setdefault(leader[pair[0]], []).append(pair)
 
         def passes(items: Sequence[tuple[int, pytest.Item]]) -> bool:
             self.flags[:] = b"\0\0"
@@ -165,30 +168,6 @@ class Coverage(Forking):
             self.probes.clear()
             self.is_opaque, started = False, time.process_time()
         self.flags[0] = all_passed
-
-
-def _sharing_fixtures(items: Sequence[tuple[int, Any]]) -> Iterator[list[int]]:
-    """Yields each group of tests that share an object through one of the project's fixtures."""
-    groups: dict[object, list[int]] = {}
-    for number, item in items:
-        kind, module = getattr(item, "cls", None), getattr(item, "module", None)
-        own = {
-            name
-            for base in getattr(kind, "__mro__", ())
-            if base is not TestCase
-            for name in vars(base)
-        }
-        shared: list[object] = [kind] if own & {"setUpClass", "setup_class"} else []
-        shared += [module] if {"setUpModule", "setup_module"} & {*dir(module)} else []
-        used = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
-        for fixture in (fixture for fixtures in used.values() for fixture in fixtures):
-            is_pytests = str(getattr(fixture.func, "__module__", "")).startswith("_pytest")
-            if fixture.scope != "function" and not is_pytests:
-                within = {"class": kind, "module": module}.get(fixture.scope)
-                shared.append((fixture, within))
-        for key in shared:
-            groups.setdefault(key, []).append(number)
-    return iter(groups.values())
 
 
 if __name__ == "__main__":
