@@ -17,7 +17,7 @@ from fixloop.console.progress import Progress, say
 from fixloop.data_gen.case import Rejection
 from fixloop.data_gen.dataset.card import Generated
 from fixloop.data_gen.dataset.collect import ROLLOUT_LOG, collect
-from fixloop.data_gen.dataset.rollouts import RolloutWorker, TaskRollouts
+from fixloop.data_gen.dataset.rollouts import REFUSED, RolloutWorker, TaskRollouts
 from fixloop.data_gen.dataset.selection import Candidate, fingerprint, surplus, token_counter
 from fixloop.data_gen.teachers.guided.episode_plans import Tally, assign_errors, waves
 from fixloop.data_gen.teachers.guided.teacher import EpisodePlan
@@ -30,7 +30,6 @@ from fixloop.storage.store import Output, begun_with, digest, open_output, read_
 from fixloop.tasks.taskset import TaskSet
 
 SAMPLING = EvalSettings(temperature=0.7)
-REFUSED = "the server refused the task"
 
 
 def generate(
@@ -78,18 +77,20 @@ def _generate(
     tasks, episode = worker.tasks, worker.episode.as_begun(folder)
     if choice:
         episode = as_trained(episode, choice, ["tools"])
-    worker = replace(worker, episode=episode)
-    if not protocol_of(episode).offers("reproduce"):
+    worker = replace(worker, episode=episode, settings=worker.settings.as_begun(folder))
+    if worker.settings.drills and not protocol_of(episode).offers("edit"):
+        raise BadInput(f"Drills need the tools of tfd or react, which {episode.protocol} lacks.")
+    if worker.source != "model" and not protocol_of(episode).offers("reproduce"):
         raise BadInput(
-            f"Under the {episode.protocol} protocol there is no reproducer to check, so no "
-            "trajectory could be kept. Use tfd or react."
+            f"The guided teacher cannot play the {episode.protocol} protocol, or correct a student "
+            "in it. Use tfd or react, or let a model teach: --model, without --correct."
         )
     if choice and not decoding.temperature:  # Greedy episodes of one task would all be the same.
         worker = replace(worker, settings=worker.settings.model_copy(update={"episodes": 1}))
     identity: dict[str, Any] = {
         "tasks": tasks.digest,
         "source": worker.source,
-        "generate": worker.settings.model_dump(),
+        "generate": worker.settings.identity(),
         "episode": episode.model_dump(),
         "prompt": digest(system_prompt(episode)),
         "sandbox": SANDBOX.kind,
@@ -170,4 +171,4 @@ def _was_refused(rollouts: TaskRollouts) -> bool:
 def _kept(rollouts: TaskRollouts, settings: GenerateSettings) -> Iterator[Candidate]:
     candidates = rollouts.candidates()
     dropped = surplus(candidates, settings.per_task)
-    return (candidate for candidate in candidates if candidate not in dropped)
+    return (each for each in candidates if each not in dropped and not each.is_drill)

@@ -33,7 +33,8 @@ def as_atif(row: Demonstration, name: str) -> dict[str, Any]:
     """One trajectory in ATIF. The reward and loss go under `extra`, as ATIF refuses other keys."""
     steps = [{"source": message.role, "message": message.content} for message in row.messages[:2]]
     steps += [_step(*pair, f"call_{n}") for n, pair in enumerate(exchanges(row.messages), 1)]
-    about = row.model_dump(include={"task_id", "project", "bug_class", "source", "recovery"})
+    fields = {"task_id", "project", "bug_class", "source", "recovery", "drill"}
+    about = row.model_dump(include=fields, exclude_none=True)
     return {
         "schema_version": "ATIF-v1.7",
         "session_id": name,

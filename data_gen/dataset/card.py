@@ -4,12 +4,17 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median_low
 from typing import Self
+
+from pydantic import Field
 
 from fixloop.agent.trajectory import DEMONSTRATIONS
 from fixloop.config.generate import INJECTED_ERRORS
 from fixloop.data_gen.dataset.filters import FLAGGED
-from fixloop.data_gen.dataset.rollouts import LEAKING, Accepted
+from fixloop.data_gen.dataset.rollouts import LEAKING, REFUSED, Accepted, TaskRollouts
+from fixloop.data_gen.teachers.notes import exchanges, kind_of
+from fixloop.data_gen.teachers.shell import changes_files
 from fixloop.data_gen.templating import TEMPLATES
 from fixloop.judge.verdict import UNPROTECTED
 from fixloop.storage.store import REJECTED, Record, write_whole
@@ -42,6 +47,15 @@ class Provenance(Record):
     kept: int
 
 
+class Yield(Record):
+    """How a model teacher did at one level of hint. Level 0 is no hint."""
+
+    level: int
+    tasks: int
+    """Tasks rolled out at this level: those that no weaker hint resolved."""
+    resolved: int
+
+
 class Generated(Record):
     kept: int
     rejected: int
@@ -66,6 +80,25 @@ class Generated(Record):
     tokenizer: str | None
     sandbox: str
     """The kind of sandbox that the episodes ran in."""
+    drills: dict[str, int] = Field(default_factory=dict)
+    """Kept drills, by kind. The fields above count whole trajectories only."""
+    drill_tokens: int = 0
+    edits: int | None = None
+    """Turns with loss that change a file, in trajectories and drills."""
+    thought_words: int | None = None
+    """The median length of a trajectory's thoughts that carry loss."""
+    yields: tuple[Yield, ...] = ()
+
+    def describe_yields(self) -> str:
+        levels = (f"level {y.level}: {y.resolved} of {y.tasks}" for y in self.yields)
+        return f"Tasks resolved, by hint: {'; '.join(levels)}."
+
+    def describe_density(self) -> str:
+        rate = 10_000 * (self.edits or 0) / (self.tokens.total + self.drill_tokens)
+        return (
+            f"Edits with loss: {self.edits}, or {rate:.1f} in 10,000 tokens. "
+            f"The median thought has {self.thought_words} words."
+        )
 
     def describe_sandbox(self) -> str:
         caveat = f" {UNPROTECTED}." if self.sandbox == "none" else ""
@@ -80,6 +113,7 @@ class Generated(Record):
             f"Kept {self.kept} trajectories, of {self.covered} of the {self.tasks} tasks.",
             f"Sources: {listed(self.sources)}.",
             *([f"Hint levels: {listed(self.hints)}."] if self.hints else []),
+            *[self.describe_yields()] * bool(self.yields),
             f"Projects: {', '.join(projects)}.",
             f"Classes: {listed(self.classes)}.",
             f"Recovery: {listed({'none': self.perfect} | self.recovery)}.",
@@ -87,6 +121,8 @@ class Generated(Record):
             f"{self.long} past turn {LONG}.",
             f"Tokens{'' if self.tokenizer else ', estimated'}: {self.tokens.total:,} in all, "
             f"median {self.tokens.median:,}, most {self.tokens.most:,}.",
+            *[f"Drills: {listed(self.drills)}; {self.drill_tokens:,} tokens."] * bool(self.drills),
+            *[self.describe_density()] * (self.edits is not None),
             self.describe_sandbox(),
             *(f"Rejected {count}: {reason}." for reason, count in self.reasons.items()),
         ]
@@ -105,9 +141,31 @@ class Counts:
     recovery: Counter[str] = field(default_factory=Counter)
     turns: list[int] = field(default_factory=list)
     tokens: list[int] = field(default_factory=list)
+    drills: Counter[str] = field(default_factory=Counter)
+    drill_tokens: int = 0
+    tried: Counter[int] = field(default_factory=Counter)
+    resolved: Counter[int] = field(default_factory=Counter)
+    edits: int = 0
+    thought_words: list[int] = field(default_factory=list)
+
+    def played(self, rollouts: TaskRollouts, hints: int) -> None:
+        """Counts a model teacher's task at each level of hint that it reached."""
+        if not any(rejection.reason in (LEAKING, REFUSED) for rejection in rollouts.rejected):
+            level = rollouts.level_resolved()
+            self.tried.update(range(1 + (hints if level is None else level)))
+            self.resolved.update([] if level is None else [level])
 
     def keep(self, accepted: Accepted, task_id: str, project: Project) -> None:
         row = accepted.row
+        for turn, reply in exchanges(row.messages):
+            if turn.loss:
+                kind = kind_of(turn, reply)
+                self.edits += changes_files(reply.content) if kind == "shell" else kind == "edit"
+                self.thought_words += [] if row.drill else [len(turn.content.split())]
+        if row.drill:
+            self.drills[row.drill] += 1
+            self.drill_tokens += accepted.tokens
+            return
         self.tasks.add(task_id)
         self.classes[row.bug_class] += 1
         self.projects[project.name, project.source, project.licence or ""] += 1
@@ -140,6 +198,14 @@ class Counts:
             tokens=Spread.of(self.tokens),
             tokenizer=tokenizer,
             sandbox=sandbox,
+            drills=dict(sorted(self.drills.items())),
+            drill_tokens=self.drill_tokens,
+            yields=tuple(
+                Yield(level=level, tasks=count, resolved=self.resolved[level])
+                for level, count in sorted(self.tried.items())
+            ),
+            edits=self.edits,
+            thought_words=median_low(self.thought_words or [0]),
         )
 
 

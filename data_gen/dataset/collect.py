@@ -46,8 +46,11 @@ def collect(
     ):
         for rollouts in _in_order(tasks, log):
             rejections = list(rollouts.rejected)
+            if output.manifest.settings["source"] == "model":
+                counts.played(rollouts, settings.hints)
             for candidate, accepted in zip(rollouts.candidates(), rollouts.sound, strict=True):
                 if reason := dropped.get(candidate):
+                    reason = f"a drill: {reason}" if candidate.is_drill else reason
                     rejections.append(Rejection(task_id=accepted.row.task_id, reason=reason))
                 else:
                     tools = tuple(offered(accepted.row.messages[0].content)[1])

@@ -1,5 +1,6 @@
 """The rejection-sampling filters, which decide whether a trajectory is fit to train on."""
 
+from fixloop.agent.protocols import protocol_of
 from fixloop.agent.tools.state import CORRECTIONS
 from fixloop.agent.tools.verify import names
 from fixloop.agent.trajectory import Trajectory
@@ -37,7 +38,8 @@ def rejection_of(case: Case, trajectory: Trajectory, settings: EpisodeSettings) 
         return case.reject(reason, *strings_of(messages[-2].tool_calls[0]))
     if guesses := ungrounded_turns(task, messages):
         return case.reject("clairvoyant", *(f"turn {n}: {what}" for n, what in guesses.items()))
-    if not case.is_reproduced_by(trajectory.reproducer):
+    can_reproduce = protocol_of(settings).offers("reproduce")
+    if can_reproduce and not case.is_reproduced_by(trajectory.reproducer):
         script = trajectory.reproducer or "It wrote none."
         return case.reject("its reproducer does not tell the bug from the fix", script)
     faults, signals = _judged(case, trajectory)

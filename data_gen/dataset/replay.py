@@ -68,7 +68,7 @@ def _replayed(
     if isinstance(case, Rejection):
         found: str | None = f"its variant cannot be made again: {case.reason}"
     else:
-        found = _divergence(case.task, row.messages, settings)
+        found = divergence(case.task, row.messages, settings, row.drill)
     return Mismatch(row=number, task_id=row.task_id, difference=found) if found else None
 
 
@@ -91,10 +91,16 @@ class _Recorded:
         return Action(turn.content, turn.tool_calls[0] if turn.tool_calls else unread)
 
 
-def _divergence(task: Task, messages: Sequence[Message], settings: EpisodeSettings) -> str | None:
-    """Where a replay first differs from the stored trajectory, if it does."""
-    again = roll_out(task, _Recorded(messages), settings.model_copy(update={"max_seconds": None}))
-    for at, stored in enumerate(messages):
+def divergence(
+    task: Task, messages: Sequence[Message], settings: EpisodeSettings, drill: str | None
+) -> str | None:
+    """Where a replay first differs from the stored trajectory, if it does.
+
+    A drill has its own system prompt, and one of repair may edit with no reproducer.
+    """
+    changes = {"max_seconds": None, "protocol": "react" if drill == "repair" else settings.protocol}
+    again = roll_out(task, _Recorded(messages), settings.model_copy(update=changes))
+    for at, stored in islice(enumerate(messages), bool(drill), None):
         shown = again.messages[at].content if at < len(again.messages) else None
         if shown != stored.content:
             place = f"turn {at // 2}" if at > 1 else ("the system prompt", "the issue")[at]
@@ -107,13 +113,13 @@ def flaky_observation(
 ) -> str | None:
     """The first observation that differs on a rerun, if any does.
 
-    It is quicker than a full replay: only scripts, tests and failed verifications print values
-    that can vary, so reads and passed verifications are skipped.
+    It is quicker than a full replay: only scripts, commands, tests and failed verifications print
+    values that can vary, so reads and passed verifications are skipped.
     """
     toolbox = Toolbox(Workspace(task), settings)
     for number, (turn, reply) in enumerate(exchanges(messages), 1):
         kind, stored = kind_of(turn, reply), result_of(reply)
-        if kind in ("run", "test", "reproduce", "edit", "report") or (
+        if kind in ("run", "test", "reproduce", "edit", "report", "shell") or (
             kind == "verify" and stored.startswith("FAILED")
         ):
             shown = toolbox.call(turn.tool_calls[0])

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from pydantic import Field
+
 from fixloop.agent.episode import roll_out
 from fixloop.agent.policy import Policy
 from fixloop.agent.trajectory import Demonstration, Source, Trajectory
@@ -11,6 +13,7 @@ from fixloop.audit.leaks import audit_task
 from fixloop.config import EpisodeSettings, GenerateSettings
 from fixloop.config.generate import INJECTED_ERRORS
 from fixloop.data_gen.case import Case, Rejection
+from fixloop.data_gen.dataset.drills import drills
 from fixloop.data_gen.dataset.filters import rejection_of
 from fixloop.data_gen.dataset.selection import Candidate, fingerprint, token_counter
 from fixloop.data_gen.sets.impossible import plant
@@ -25,16 +28,19 @@ from fixloop.tasks.overlap import functions_of
 from fixloop.tasks.taskset import TaskSet
 
 LEAKING = "the agent could read the answer"
+REFUSED = "the server refused the task"
 _RETRIED = "played again with one setback less: "
 _TOO_LONG = "longer than max_tokens"
 
 
 class Accepted(Record):
-    """A trajectory that passed the filters. Selection may still drop it."""
+    """A trajectory or a drill that passed the filters. Selection may still drop it."""
 
     row: Demonstration
     tokens: int
     hint: int = 0
+    drills: tuple["Accepted", ...] = Field(default=(), exclude=True)
+    """The drills that were cut from it. The log lists them beside it."""
 
 
 class TaskRollouts(Record):
@@ -42,12 +48,24 @@ class TaskRollouts(Record):
 
     task_id: str
     sound: tuple[Accepted, ...]
-    """The valid trajectories."""
+    """The valid trajectories, each followed by its drills."""
     rejected: tuple[Rejection, ...]
+
+    def level_resolved(self) -> int | None:
+        """The weakest hint with which a fix was accepted, if one was."""
+        whole = (s for s in self.sound if not s.row.drill and "give_up" not in s.row.recovery)
+        return min((s.hint for s in whole), default=None)
 
     def candidates(self) -> list[Candidate]:
         return [
-            Candidate(self.task_id, at, s.tokens, fingerprint(s.row), s.row.recovery)
+            Candidate(
+                " ".join(filter(None, [self.task_id, s.row.drill])),
+                at,
+                s.tokens,
+                fingerprint(s.row),
+                s.row.recovery,
+                bool(s.row.drill),
+            )
             for at, s in enumerate(self.sound)
         ]
 
@@ -77,7 +95,9 @@ class RolloutWorker:
                 results = [self._with_takeover(task_id, case, plan.seed) for plan in plans]
         return TaskRollouts(
             task_id=task_id,
-            sound=tuple(result for result in results if isinstance(result, Accepted)),
+            sound=tuple(
+                each for r in results if isinstance(r, Accepted) for each in (r, *r.drills)
+            ),
             rejected=tuple(result for result in results if isinstance(result, Rejection)),
         )
 
@@ -137,19 +157,25 @@ class RolloutWorker:
 
     def _with_takeover(self, task_id: str, case: Case, seed: str) -> Accepted | Rejection:
         assert self.new_policy
-        policy = DaggerPolicy(self.new_policy(_seed(task_id, seed)), case, self.episode, seed)
+        student, terse = self.new_policy(_seed(task_id, seed)), self.settings.thoughts == "terse"
+        policy = DaggerPolicy(student, case, self.episode, seed, terse)
         try:
             trajectory = roll_out(case.task, policy, self.episode)
         except CannotTeach as reason:
             return case.reject(str(reason), case.task.issue, case.key.fix)
         masked = trajectory.model_copy(update={"messages": policy.with_loss(trajectory.messages)})
         source: Source = "model" if policy.taken_over_at is None else "correction"
-        return self._filtered(task_id, case, masked, source)
+        result = self._filtered(task_id, case, masked, source)
+        if isinstance(result, Rejection):
+            return result
+        row = result.row.model_copy(update={"preferences": policy.preferences(masked.messages)})
+        return result.model_copy(update={"row": row})
 
     def _filtered(
         self, task_id: str, case: Case, trajectory: Trajectory, source: Source
     ) -> Accepted | Rejection:
-        tokens = token_counter(self.settings.tokenizer)(trajectory.messages)
+        count = token_counter(self.settings.tokenizer)
+        tokens = count(trajectory.messages)
         is_whole = trajectory.ending in ("submitted", "gave_up")
         if is_whole and tokens > (self.settings.max_tokens or tokens):
             return case.reject(_TOO_LONG, f"{tokens} tokens")
@@ -164,7 +190,9 @@ class RolloutWorker:
             source=source,
             recovery=errors_met(case.task, trajectory.messages),
         )
-        return Accepted(row=row, tokens=tokens)
+        cut = drills(case, row, self.settings.drills, self.episode) if self.settings.drills else ()
+        short = tuple(Accepted(row=drill, tokens=count(drill.messages)) for drill in cut)
+        return Accepted(row=row, tokens=tokens, drills=short)
 
 
 def _seed(task_id: str, episode: str) -> int:

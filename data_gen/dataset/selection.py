@@ -20,15 +20,17 @@ class Candidate(NamedTuple):
     """The facts about a trajectory that selection needs. The trajectory itself stays on disk."""
 
     task: str
+    """The task's id and, for a drill, its kind: each kind has its own cap and share of a budget."""
     number: int
     tokens: int
     fingerprint: str
     recovery: tuple[str, ...]
+    is_drill: bool = False
 
 
 def fingerprint(row: Demonstration) -> str:
     """A hash of the calls, less prose, comments, quotes and spaces. Near-duplicates share it."""
-    parts = [row.project]
+    parts = [row.project, *filter(None, [row.drill])]
     for turn, reply in exchanges(row.messages):
         if tool := tool_of(turn):
             given = sorted(turn.tool_calls[0].arguments.items())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from fixloop.agent.policy import Action, ContextFull, Policy
 from fixloop.agent.protocols import protocol_of
@@ -13,11 +14,12 @@ from fixloop.agent.tools.report_defect import REPORT_DEFECT
 from fixloop.agent.tools.submit import SUBMIT
 from fixloop.agent.tools.toolsets import TOOLS
 from fixloop.agent.tools.verify import names
-from fixloop.agent.trajectory import Call, Message
+from fixloop.agent.trajectory import Call, Message, Preference
 from fixloop.config import EpisodeSettings
 from fixloop.data_gen.case import Case
 from fixloop.data_gen.teachers.edits import differences
 from fixloop.data_gen.teachers.grounding import ungrounded_turns
+from fixloop.data_gen.teachers.guided.moves import CannotTeach
 from fixloop.data_gen.teachers.guided.teacher import EpisodePlan, Teacher
 from fixloop.data_gen.teachers.notes import Notes, exchanges, is_repeat
 from fixloop.data_gen.teachers.recovery import without_mistakes
@@ -29,11 +31,21 @@ _FAILURES = ("Error: ", "No matches.", "No files.")
 _IDLE_READS = 3
 
 
+def _as_turn(move: Action, loss: bool) -> Message:
+    calls = (move.call,) if isinstance(move.call, Call) else ()
+    return Message(role="assistant", content=move.thought, tool_calls=calls, loss=loss)
+
+
 class DaggerPolicy:
-    def __init__(self, student: Policy, case: Case, settings: EpisodeSettings, seed: str) -> None:
+    def __init__(
+        self, student: Policy, case: Case, settings: EpisodeSettings, seed: str, terse: bool = False
+    ) -> None:
         self._student, self._case = student, case
         self._protocol = protocol_of(settings)
-        self._teacher = Teacher(case, EpisodePlan(seed), settings.view_lines)
+        plan = EpisodePlan(seed, terse=terse)
+        self._new_teacher = partial(Teacher, case, plan, settings.view_lines)
+        self._teacher = self._new_teacher()
+        self._withheld: Action | None = None
         self._notes = Notes(case.task)
         self._idle: list[int] = []
         self._wrong: list[int] = []
@@ -47,6 +59,7 @@ class DaggerPolicy:
                 move = None if self._wrong else self._student.act(messages)
                 if move and not self._is_final_mistake(move):
                     return move
+                self._withheld = move
             self.taken_over_at = self._notes.turns
         return self._teacher.act(messages)
 
@@ -63,6 +76,24 @@ class DaggerPolicy:
             else message
             for at, (message, judged) in enumerate(pairs)
         )
+
+    def preferences(self, messages: Sequence[Message]) -> tuple[Preference, ...]:
+        """The turn that caused the takeover, beside the teacher's turn in the same context."""
+        if self.taken_over_at is not None and self._withheld:
+            at = 2 + 2 * self.taken_over_at
+            chosen, rejected = messages[at], _as_turn(self._withheld, loss=False)
+        elif self.taken_over_at and self._wrong and (at := 2 * self._wrong[-1]):
+            try:
+                move = self._new_teacher().act(messages[:at])
+            except CannotTeach:
+                move = None
+            if move is None:
+                return ()
+            chosen, rejected = _as_turn(move, loss=True), messages[at]
+        else:
+            return ()
+        is_same = chosen.tool_calls == rejected.tool_calls
+        return () if is_same else (Preference(at=at, chosen=chosen, rejected=rejected),)
 
     def _mistakes(self, messages: Sequence[Message]) -> list[int]:
         """The numbers of the turns that the last output shows to be wrong."""

@@ -8,6 +8,7 @@ from itertools import accumulate, product
 from typing import NamedTuple
 
 from fixloop.data_gen.context import is_shown
+from fixloop.data_gen.syntax import parse, parse_anew
 from fixloop.source.tree import File
 
 MARGIN = 6
@@ -58,6 +59,22 @@ def differences(current: File, wanted: File) -> list[Difference]:
     return found
 
 
+def compiling(current: File, hunks: list[Difference], at: int) -> Difference:
+    """The hunk at that index, joined with its nearest neighbours until the file would parse."""
+    lines, first, last, joined = current.lines, at, at, hunks[at]
+    while last - first + 1 < len(hunks) and parse(current.text):
+        if parse_anew("\n".join([*lines[: joined.start], *joined.lines, *lines[joined.end :]])):
+            break
+        above = joined.start - hunks[first - 1].end if first else len(lines) + 1
+        if last + 1 < len(hunks) and hunks[last + 1].start - joined.end <= above:
+            one, other, last = joined, hunks[last + 1], last + 1
+        else:
+            one, other, first = hunks[first - 1], joined, first - 1
+        between = lines[one.end : other.start]
+        joined = Difference(one.start, other.end, [*one.lines, *between, *other.lines])
+    return joined
+
+
 def replacement(current: File, difference: Difference, context: str) -> tuple[str, str] | None:
     """An `old_str` that matches once and uses only text in context, and its `new_str`."""
     for old, new in _wordings(current.lines, difference):
@@ -80,7 +97,7 @@ def _wordings(lines: list[str], difference: Difference) -> Iterator[tuple[str, s
         before, after = lines[max(start - above, 0) : start], lines[end : end + below]
         old = "\n".join(before + lines[start:end] + after)
         new = "\n".join(before + difference.lines + after)
-        indent = min(_indent(old), _indent(new))
+        indent = _shared([*old[: _indent(old)]], [*new[: _indent(new)]])  # A side may open blank.
         yield old[indent:], new[indent:]
 
 

@@ -10,6 +10,7 @@ from fixloop.agent.tools.toolsets import TOOLS
 from fixloop.agent.trajectory import Call, Message
 from fixloop.audit.looks import strings_of
 from fixloop.data_gen.case import Case
+from fixloop.data_gen.syntax import words
 from fixloop.data_gen.teachers.edits import differences
 from fixloop.data_gen.teachers.grounding import unseen
 from fixloop.data_gen.teachers.notes import Notes
@@ -59,10 +60,12 @@ class HintedPolicy:
         self._new_policy, self._seed, self._policy = new_policy, seed, new_policy(seed)
         self._notes, self._level = Notes(case.task), level
         tree = case.task.tree
-        self._paths = changed_paths(tree, case.fixed)
-        self._functions = [
-            re.split(r"::|\.", name)[-1] for name in changed_functions(tree, case.fixed)
-        ]
+        changed = changed_paths(tree, case.fixed)
+        self._paths = [path for path in changed if path in tree]
+        created = {path: case.fixed[path] for path in changed if path not in tree}
+        # The names of new files and functions are the model's to choose, so they betray nothing.
+        places = (re.split(r"::(?:.*\.)?", name) for name in changed_functions(tree, case.fixed))
+        self._functions = [n for path, n in places if path in tree and n in words(tree[path].text)]
         self._faults = [
             _Fault(
                 path,
@@ -71,11 +74,15 @@ class HintedPolicy:
                 found.lines,
             )
             for path in self._paths
-            if path in tree and path in case.fixed
+            if path in case.fixed
             for found in differences(tree[path], case.fixed[path])
         ]
         self._text = TEMPLATES.get_template("hint.md.jinja").render(
-            level=level, paths=self._paths, functions=self._functions, faults=self._faults
+            level=level,
+            paths=self._paths,
+            functions=self._functions,
+            faults=self._faults,
+            created=created,
         )
 
     def act(self, messages: Sequence[Message]) -> Action | None:
@@ -120,7 +127,7 @@ class HintedPolicy:
                     if is_named and line > 1 and not re.search(rf"\b{line}\b", context):
                         yield f"it names line {line}"
         turn = Message(role="assistant", content=move.thought, tool_calls=calls)
-        yield from (f"it uses {what}" for what in unseen(turn, context))
+        yield from (f"it uses {what}" for what in unseen(turn, self._notes))
 
 
 def _unquoted(text: str, context: str) -> Iterator[str]:

@@ -27,6 +27,8 @@ _BY_REPLY: dict[str, InjectedError] = {
 }
 _CHECKS = ("verify", "run", "test")
 """The kinds of call that are worth making again, since an edit may change their result."""
+_NOT_RUN = ("Exit 126.", "Exit 127.", "Stopped ")
+"""How the reply to a command starts, if the shell could not run it or had to stop it."""
 _BY_TOOL: dict[Tool, InjectedError] = {GIVE_UP: "give_up", REPORT_DEFECT: "report_defect"}
 
 
@@ -72,6 +74,8 @@ def _mistakes(
             # If nothing was submitted, a failed edit is a mistake even if it was never undone.
             if at in lost or not turn.loss or (failure and SUBMIT not in done):
                 yield at, failure
+        elif kinds[at] == "shell" and (at in lost or reply.content.startswith(_NOT_RUN)):
+            yield at, "wrong_fix" if at in lost else None
         elif kinds[at] not in _CHECKS and is_repeat(pairs[: at + 1]):
             yield at, None
 
@@ -81,13 +85,14 @@ def _lost_edits(task: Task, messages: Sequence[Message]) -> set[int]:
     notes, trees = Notes(task), [task.tree]
     for turn, reply in exchanges(messages):
         notes.add(turn, reply)
-        trees.append(dict(notes.tree) if notes.kind == "edit" else trees[-1])
+        trees.append(dict(notes.tree) if notes.kind in ("edit", "shell") else trees[-1])
     return {
         at
         for at, (before, after) in enumerate(pairwise(trees))
         if before is not after
         for path in changed_paths(before, after)
-        if not survives(before.get(path, File(b"")), after[path], notes.tree[path])
+        if path in task.tree or path in notes.tree  # A shell may write a scratch file.
+        if not survives(*(tree.get(path, File(b"")) for tree in (before, after, notes.tree)))
     }
 
 

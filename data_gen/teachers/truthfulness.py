@@ -15,9 +15,11 @@ from fixloop.agent.tools.output import Refusal
 from fixloop.agent.tools.verify_fix import SPENT
 from fixloop.agent.trajectory import Message
 from fixloop.data_gen.case import Case
+from fixloop.data_gen.context import is_named
 from fixloop.data_gen.syntax import words
 from fixloop.data_gen.teachers.guided.causes import CAUSES, cause
 from fixloop.data_gen.teachers.guided.definitions import definitions, names_read
+from fixloop.data_gen.teachers.guided.probes import values_in
 from fixloop.data_gen.teachers.notes import Notes, exchanges, tool_of
 
 
@@ -63,6 +65,21 @@ class _Turn:
         shown = f"{self.notes.failure or self.case.task.issue}\n{self.notes.trial}"
         return bool(re.search(rf"(?m)^(?:  )?{pattern}", shown))
 
+    def got(self, value: str, wanted: str | None) -> bool:
+        """Whether the latest failure, or else the issue, has the value, and a check the other."""
+        issue, notes = self.case.task.issue, self.notes
+        is_got = self.printed(rf"AssertionError: got {re.escape(value)}$") or (
+            not notes.failure and is_named(value, issue)
+        )
+        return is_got and is_named(wanted or "", notes.reproducer or issue) if wanted else is_got
+
+    def is_suspect(self, name: str, rank: str) -> bool:
+        return [suspect.name for suspect in self.notes.suspects[int(rank) - 1 :][:1]] == [name]
+
+    def probed(self, line: str, facts: str) -> bool:
+        last = {name: value for at, name, value in values_in(self.notes.trial) if at == line}
+        return all(last.get(name) == value for name, value in re.findall(_VALUE, facts))
+
     def line(self, number: str) -> str:
         """The text of that line, in the file that the call names."""
         return "".join(self.text().split("\n")[int(number) - 1 : int(number)])
@@ -91,7 +108,7 @@ class _Turn:
             return True
         before = self.text()
         after = before.replace(self.given["old_str"], self.given["new_str"], 1)
-        return cause(before, after) == named
+        return cause(before, after).lower() == named.lower()
 
     def changes(self, old: str = "", new: str = "") -> bool:
         """Whether the turn's edit has `old` before and `new` after. True if it makes no edit."""
@@ -99,6 +116,7 @@ class _Turn:
 
 
 _CODE = r"`([^`\n]+)`"
+_VALUE = rf"{_CODE} is {_CODE}"
 _CAUSE = "|".join(CAUSES)
 _AFTER_QUOTE = rf"(?:(?<=`\. )|(?:{_CAUSE}|A case is not handled): )"
 _SCRIPT_PASSES = r"\A(The|\w+: the) (script|code) exits 0"
@@ -117,6 +135,7 @@ _CLAIMS: dict[str, Callable[..., object]] = {
         f"Error: call {CREATE_REPRODUCER.name}"
     ),
     r"It is not verified yet\.": lambda t: t.notes.verdict != "PASSED",
+    r"The edit is in\.": lambda t: t.notes.tree != t.case.task.tree or t.notes.kind == "edit",
     re.escape(SPENT): lambda t: t.notes.run.endswith(SPENT),
     # How the checks went.
     rf"(?:The|My) (?:script|reproducer){_PASS}": lambda t: t.ran(_SCRIPT_PASSES),
@@ -130,6 +149,10 @@ _CLAIMS: dict[str, Callable[..., object]] = {
         rf"\AFAILED|{_SCRIPT_FAILS}"
     ),
     r"The script fails\.": lambda t: t.ran(_SCRIPT_FAILS),
+    r"The nearby tests pass, (\d+) in all\.": lambda t, count: f" {count} nearby" in t.notes.run,
+    r"That run passes, with (\d+) passed\.": lambda t, n: t.ran(rf"\APASSED: {n} passed"),
+    r"That run fails, and\b": lambda t: t.notes.trial.startswith("FAILED"),
+    r"`(\S+\.py::\S+)` fails\.": lambda t, test: test in t.notes.failure + t.notes.trial,
     r"Verification fails\.": lambda t: t.notes.run.startswith("FAILED"),
     r"My edit did not (?:help|fix it)\.": lambda t: t.ran(r"\AFAILED|\AThe code (?!exits 0)"),
     r"(\d+) fixes failed\b": lambda t, count: int(count) == t.notes.failed_fixes,
@@ -141,6 +164,11 @@ _CLAIMS: dict[str, Callable[..., object]] = {
             not t.ran("AssertionError: got ") or t.ran(rf"got {re.escape(value)}(\n|\. |\Z)")
         )
     ),
+    rf"The check gets {_CODE}(?:, and expects {_CODE})?\.": _Turn.got,
+    rf"The run ends in {_CODE}\.": lambda t, error: (
+        error in f"{t.notes.failure or t.case.task.issue}\n{t.notes.trial}"
+    ),
+    r"When line (\d+) last runs, ((?:`[^`\n]+` is `[^`\n]+`(?: and )?)+)\.": _Turn.probed,
     r"It raises (\w+)\.": lambda t, error: (
         t.printed(rf"[\w.]*{error}\b") or f"raise {error}" in t.notes.context
     ),
@@ -151,12 +179,30 @@ _CLAIMS: dict[str, Callable[..., object]] = {
     r"`(\w+)` does not exist\.": lambda t, name: name in t.notes.context,
     r"`(\w+)` may be `(\w+)`\.": lambda t, *names: all(name in t.notes.context for name in names),
     # Where code is, and what it uses.
+    rf"The issue (?:mentions|expects) {_CODE}[,.]": lambda t, text: text in t.case.task.issue,
+    r"`(\w+)` appears above\b": lambda t, name: name in words(t.notes.context),
+    r"`(\S+)` is suspect (\d+)\b": _Turn.is_suspect,
+    r"I see nothing in `(\w+)` that\b": lambda t, name: re.search(
+        rf"(?m)^\d+:.*\b(?:def|class) {name}\b", t.notes.context
+    ),
+    r"The search puts `(\w+)` at line (\d+) of (\S+)\.(?= |$)": lambda t, name, line, path: (
+        re.search(rf"(?m)^{re.escape(path)}:{line}:.*{name}", t.notes.context)
+    ),
+    r"The listing has (\S+)\.(?= |$)": lambda t, path: is_named(path, t.notes.context),
+    r"The project has no code at (\S+),": lambda t, path: (
+        not (path in t.notes.tree and t.notes.tree[path].data)
+    ),
     r"(?:It|`([\w.]+)`) is at line (\d+)\.": _Turn.is_at,
     r"The traceback (?:also )?names line (\d+)\.": lambda t, line: (
         int(line) in t.notes.traced.get(t.given.get("file_path"), [int(line)])
     ),
-    r"(?:It|Earlier code|`(\w+)`) uses `(\w+)`\. Find it\.": _Turn.uses,
+    r"(?:It|Earlier code|`(\w+)`) uses `(\w+)`(?:\. Find it\.|, so the fault)": _Turn.uses,
     # What an edit does.
+    rf"Line (\d+) is {_CODE}\.": lambda t, number, code: not t.text() or code in t.line(number),
+    rf"The likely cause: ((?i:{_CAUSE}))\.": _Turn.has_cause,
+    rf"Try {_CODE} in place of {_CODE}\.": lambda t, new, old: t.changes(old, new),
+    rf"Try (?:adding|rewriting it around) {_CODE}": lambda t, code: t.changes(new=code),
+    rf"Try it without {_CODE}\.": _Turn.changes,
     rf"Look at {_CODE}\.": lambda t, code: "old_str" not in t.given or code in t.text(),
     rf"({_CAUSE}): `": _Turn.has_cause,
     rf"{_AFTER_QUOTE}{_CODE} should be {_CODE}\.": _Turn.changes,

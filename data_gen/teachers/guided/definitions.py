@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import PurePosixPath
 from threading import Lock
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from cachetools import LRUCache, cached
 
-from fixloop.agent.tools.search_code import search_code
+from fixloop.agent.tools.search_code import search_code, search_page
 from fixloop.data_gen.context import is_shown
 from fixloop.data_gen.syntax import Function, parse_anew, words
 from fixloop.runtime.testrun import is_test_file
@@ -63,17 +63,22 @@ def _in_file(path: str, source: bytes) -> tuple[Definition, ...]:
     return tuple(within(module)) if module else ()
 
 
-def searches(tree: Tree, context: str, wanted: Definition) -> Iterator[dict[str, str]]:
+def searches(
+    tree: Tree, context: str, wanted: Definition, is_full: bool
+) -> Iterator[dict[str, Any]]:
     """Search arguments that list the definition, simplest first, using only words in context."""
     name, stem = wanted.name, PurePosixPath(wanted.path).stem
     query = f"{name} =" if wanted.kind == "value" else f"{wanted.kind} {name}"
-    tries = [{"query": query}, {"query": f"{query}("}, {"query": name}]
+    tries: list[dict[str, Any]] = [{"query": query}, {"query": f"{query}("}, {"query": name}]
+    if is_full:  # A bare name does not tell which kind of definition it has.
+        pattern = rf"\b{name}\s*[:=]" if wanted.kind == "value" else rf"(def|class) {name}\b"
+        tries.insert(0, {"query": pattern, "regex": True})
     if is_shown(wanted.path, context):
         tries.append({"query": query, "file_pattern": wanted.path})
     elif stem in words(context):
         tries.append({"query": query, "file_pattern": f"{stem}.py"})
     for arguments in tries:
-        hits = search_code(tree, **arguments)
+        hits = (search_page if is_full else search_code)(tree, **arguments)
         if wanted.is_listed_in(hits) and (
             arguments["query"] != name or hits.count("\n") < _FEW_HITS
         ):

@@ -69,5 +69,6 @@ def assign_errors(
         twice = "wrong_fix" in errors and wrong % _TWICE_EVERY == 0
         wrong += "wrong_fix" in errors
         task, number = divmod(at, settings.episodes)
-        plans[wave[task]].append(EpisodePlan(f"{settings.seed}:{number}", frozenset(errors), twice))
+        seed, terse = f"{settings.seed}:{number}", settings.thoughts == "terse"
+        plans[wave[task]].append(EpisodePlan(seed, frozenset(errors), twice, terse))
     return plans

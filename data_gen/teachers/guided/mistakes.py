@@ -51,13 +51,11 @@ def malformed(meant: Action, chance: random.Random) -> Action:
     return chance.choice([*(replace(meant, call=call) for call in calls), *unreadable])
 
 
-def empty_search(tree: Tree, name: str, chance: random.Random) -> Action | None:
+def empty_search(tree: Tree, name: str, chance: random.Random) -> str | None:
+    """A likely query for the definition that finds nothing."""
     queries = [f"def {name}", f"class {name}", f"def get_{name}", f"def {name}s", f"def {name}()"]
     chance.shuffle(queries)
-    for query in queries:
-        if search_code(tree, query) == "No matches.":
-            return SEARCH_CODE.action(f"Find `{name}`.", mistake=True, query=query)
-    return None
+    return next((query for query in queries if search_code(tree, query) == "No matches."), None)
 
 
 def unchecked_scripts(script: str) -> Iterator[str]:

@@ -1,27 +1,35 @@
 """The guided teacher's searches, views and edits."""
 
 import random
+import re
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from fixloop.agent.policy import Action
+from fixloop.agent.tools.create_file import CREATE_FILE
 from fixloop.agent.tools.edit_file_replace import EDIT_FILE_REPLACE
-from fixloop.agent.tools.find_files import FIND_FILES
+from fixloop.agent.tools.find_files import FIND_FILES, find_files
+from fixloop.agent.tools.run_tests import RUN_TESTS
 from fixloop.agent.tools.search_code import SEARCH_CODE
 from fixloop.agent.tools.view_file import VIEW_FILE
 from fixloop.config.generate import InjectedError
-from fixloop.data_gen.teachers.edits import MARGIN, Difference, differences, replacement
-from fixloop.data_gen.teachers.guided import mistakes
+from fixloop.data_gen.teachers.edits import MARGIN, Difference, compiling, differences, replacement
+from fixloop.data_gen.teachers.guided import explanations, leads, mistakes
 from fixloop.data_gen.teachers.guided.causes import cause
-from fixloop.data_gen.teachers.guided.definitions import searches
+from fixloop.data_gen.teachers.guided.definitions import definitions, searches
+from fixloop.data_gen.teachers.guided.phrases import Phrases
 from fixloop.data_gen.teachers.guided.route import Step, route
 from fixloop.data_gen.teachers.guided.thoughts import join, reason, symptom
 from fixloop.data_gen.teachers.guided.wrong_fixes import WrongFix
 from fixloop.data_gen.teachers.notes import Notes
+from fixloop.runtime.testrun import is_test_module
 from fixloop.source.patch import changed_paths
 from fixloop.source.tree import File, Tree
 
 _PLAIN_SEARCH = 0.6
+_DEFINITION = re.compile(r"\d+:\s*(?:async )?(?:def|class) (\w+)")
+Hunk = tuple[str, Difference]
 
 
 class CannotTeach(Exception):
@@ -33,74 +41,158 @@ class Moves:
     """Generators of the teacher's turns. The caller must update `notes` after each turn."""
 
     notes: Notes
-    buggy: Tree
     view_lines: int
     due: set[InjectedError]
     """The errors still to be injected."""
     chance: random.Random
+    say: Phrases
 
-    def locate(self, path: str, wanted: File) -> Iterator[Action]:
-        """Searches and views until each wrong place in the file is in context."""
-        for difference in differences(self.notes.tree[path], wanted):
-            lines = difference.targets(self.notes.tree[path])
-            if self.notes.seen[path].isdisjoint(lines):
-                if (steps := route(self.notes, path, lines, self.view_lines)) is None:
-                    raise CannotTeach("no short way leads from the issue to the bug")
-                for step in steps:
-                    yield from self._take(step)
+    def hunks(self, wanted: Tree) -> list[Hunk]:
+        """The edits that remain, the most suspect places first. No tool deletes a file."""
+        notes, tree = self.notes, self.notes.tree
+
+        def rank(hunk: Hunk) -> int:
+            path, difference = hunk
+            return leads.priority(notes, path, difference.targets(tree[path]))
+
+        both = (path for path in changed_paths(tree, wanted) if path in tree and path in wanted)
+        paths = (p for p in both if tree[p].data and tree[p].is_text and wanted[p].is_text)
+        return sorted(((p, d) for p in paths for d in differences(tree[p], wanted[p])), key=rank)
+
+    def new_files(self, wanted: Tree) -> list[str]:
+        """The text files that are still to be created, or that are empty and to be filled."""
+        tree = self.notes.tree
+        paths = (path for path in changed_paths(tree, wanted) if path in wanted)
+        return [p for p in paths if wanted[p].is_text and not (p in tree and tree[p].data)]
+
+    def is_seen(self, hunk: Hunk) -> bool:
+        path, difference = hunk
+        return not self.notes.seen[path].isdisjoint(difference.targets(self.notes.tree[path]))
+
+    def locate(self, wanted: Tree) -> Generator[Action, None, bool]:
+        """Searches and views until a wrong place is in context, and returns whether one is.
+
+        Without `run_code`, an edit cannot be tried, so it first looks for every such place.
+        """
+        hunks = self.hunks(wanted)
+        for hunk in hunks:
+            if self.notes.is_full and any(map(self.is_seen, hunks)):
+                break
+            for step in self._steps(hunk):
+                yield from self._take(step, any(map(self.is_seen, hunks)))
+                if self.notes.is_full and any(map(self.is_seen, hunks)):
+                    break
+        return any(map(self.is_seen, hunks))
+
+    def is_named(self, wanted: Tree) -> bool:
+        """Whether the context names a faulty definition, and no other has its name."""
+        routes = (self._route(*hunk) or [] for hunk in self.hunks(wanted))
+        sought = (steps[0].sought for steps in routes if len(steps) == 1)
+        return any(found and len(definitions(self.notes.tree)[found.name]) == 1 for found in sought)
 
     def rewrite(self, wanted: Tree) -> Iterator[Action]:
-        """Undoes the edits that did not help, then makes the fix."""
-        for undoing in (True, False):
-            for path in changed_paths(self.notes.tree, wanted):
-                while found := self._next(path, wanted[path], undoing):
-                    yield from self._change(path, found, undoing=undoing)
+        """Undoes the edits that did not help, adds new files, and fixes the places in context."""
+        for path in dict.fromkeys(path for path, _ in self.hunks(wanted)):
+            while found := self._undoing(path, wanted[path]):
+                yield from self._change(path, found, undoing=True)
+        for path in self.new_files(wanted):
+            thought = self.say("create", path=path, contents=explanations.contents(wanted[path]))
+            yield CREATE_FILE.action(thought, file_path=path, content=wanted[path].text)
+        while hunk := next(filter(self.is_seen, self.hunks(wanted)), None):
+            path, found = hunk
+            if self.notes.is_full:  # It refuses an edit after which the file would not compile.
+                others = differences(self.notes.tree[path], wanted[path])
+                found = compiling(self.notes.tree[path], others, others.index(found))
+                yield from self._read_for(path, found)
+            yield from self._change(path, found)
 
     def misfix(self, path: str, wrong: File) -> Iterator[Action]:
-        while found := self._next(path, wrong, undoing=True):
+        while found := self._undoing(path, wrong):
             yield from self._change(path, found, undoing=True)
-        while found := self._next(path, wrong, undoing=False):
-            yield from self._change(path, found, mistake=True)
+        while others := differences(self.notes.tree[path], wrong):
+            yield from self._change(path, others[0], mistake=True)
 
     def overreach(self, fixed: Tree, path: str, wrong: WrongFix) -> Iterator[Action]:
         """Makes the fix and a needless change, which may be to the same line."""
-        if len(differences(self.buggy[path], wrong.file)) > 1:
-            yield from self.rewrite(fixed)
-        else:
-            yield from self.rewrite({**fixed, path: self.buggy[path]})
+        buggy = self.notes.task.tree[path]
+        is_apart = len(differences(buggy, wrong.file)) > 1
+        yield from self.rewrite(fixed if is_apart else {**fixed, path: buggy})
         if wrong.line not in self.notes.seen[path]:
-            yield _view("Look around it too.", path, max(wrong.line - 2, 1), wrong.line + 1, True)
+            yield _view(self.say("look_around"), path, max(wrong.line - 2, 1), wrong.line + 1, True)
         yield from self.misfix(path, wrong.file)
+
+    def run_module_tests(self, path: str) -> Iterator[Action]:
+        """Finds and runs the test file that is named after a module, if there is one."""
+        pattern = f"*test*{PurePosixPath(path).stem.strip('_')}*.py"
+        listed = find_files(self.notes.tree, pattern).splitlines()
+        if test := min(filter(is_test_module, listed), key=len, default=None):
+            yield FIND_FILES.action(self.say("find_tests"), pattern=pattern)
+            yield RUN_TESTS.action(self.say("run_tests", path=test), tests=[test])
 
     def _injects(self, error: InjectedError) -> bool:
         is_due = error in self.due
         self.due.discard(error)
         return is_due
 
-    def _take(self, step: Step) -> Iterator[Action]:
-        notes, thought = self.notes, step.thought
-        if step.pattern:
-            yield FIND_FILES.action(thought, pattern=step.pattern)
-            thought = "Read it."
-        elif sought := step.sought:
-            if not sought.is_listed_in(notes.context):
-                miss = self._injects("empty_search") and mistakes.empty_search(
-                    notes.tree, sought.name, self.chance
-                )
-                yield from [miss] if miss else []
-                plain, *others = searches(notes.tree, notes.context, sought)
-                is_plain = not others or self.chance.random() < _PLAIN_SEARCH
-                given = plain if is_plain else self.chance.choice(others)
-                yield Action(thought, SEARCH_CODE.call(**given))
-                thought = f"It is at line {sought.first}. Read it."
-            else:
-                thought = f"`{sought.name}` is at line {sought.first}. Read it."
-        yield _view(thought, step.path, step.start, step.end)
+    def _route(self, path: str, difference: Difference) -> list[Step] | None:
+        lines = difference.targets(self.notes.tree[path])
+        return route(self.notes, path, lines, self.view_lines, self.say)
 
-    def _next(self, path: str, wanted: File, undoing: bool) -> Difference | None:
+    def _steps(self, hunk: Hunk) -> Iterator[Step]:
+        """The steps that bring the hunk into context. They may end short, if no lead goes there."""
+        (path, difference), notes, most, say = hunk, self.notes, self.view_lines, self.say
+        lines = difference.targets(notes.tree[path])
+        if not self.is_seen(hunk):
+            yield from leads.suspects(notes, path, lines, say)
+        if self.is_seen(hunk):
+            return
+        step = leads.imports(notes, path, difference, most, say)
+        if not step and (steps := self._route(path, difference)) is not None:
+            yield from steps
+        elif step := (
+            step
+            or leads.beside(notes, path, lines[0], most, say)
+            or leads.mention(notes, path, lines[0], most, say)
+        ):
+            yield step
+
+    def _take(self, step: Step, has_found: bool) -> Iterator[Action]:
+        notes, say, thought = self.notes, self.say, step.thought
+        last = notes.tool is VIEW_FILE and not step.reads_on and _DEFINITION.match(notes.reply)
+        lead = "" if not last else say("not_all" if has_found else "nothing_here", name=last[1])
+        if step.pattern or step.search:
+            tool = FIND_FILES if step.pattern else SEARCH_CODE
+            yield Action(join(lead, thought), tool.call(**step.search or {"pattern": step.pattern}))
+            lead, thought = "", step.then
+        elif (sought := step.sought) and sought.is_listed_in(notes.context):
+            thought = say("listed", why=thought, name=sought.name, line=sought.first)
+        elif sought:
+            thought = say("search", why=thought)
+            if self._injects("empty_search"):
+                query = mistakes.empty_search(notes.tree, sought.name, self.chance)
+                tried = f"Find `{sought.name}`." if say.terse else join(lead, thought)
+                yield from [SEARCH_CODE.action(tried, mistake=True, query=query)] if query else []
+            plain, *others = searches(notes.tree, notes.context, sought, notes.is_full)
+            is_plain = not others or self.chance.random() < _PLAIN_SEARCH
+            given = plain if is_plain else self.chance.choice(others)
+            yield Action(join(lead, thought), SEARCH_CODE.call(**given))
+            lead, thought = "", say("found", name=sought.name, line=sought.first, path=sought.path)
+        yield _view(join(lead, thought), step.path, step.start, step.end)
+
+    def _read_for(self, path: str, difference: Difference) -> Iterator[Action]:
+        """Reads the class or module, so that the new code uses no name of theirs unseen."""
+        taken = []
+        while (
+            step := leads.surroundings(self.notes, path, difference, self.view_lines, self.say)
+        ) and step not in taken:
+            taken.append(step)
+            yield _view(step.thought, path, step.start, step.end)
+
+    def _undoing(self, path: str, wanted: File) -> Difference | None:
+        """The next hunk that only takes back an earlier edit."""
         current = self.notes.tree[path]
-        mine = differences(current, self.buggy[path])
-        return next((d for d in differences(current, wanted) if not undoing or d in mine), None)
+        mine = differences(current, self.notes.task.tree.get(path, current))
+        return next((d for d in differences(current, wanted) if d in mine), None)
 
     def _change(
         self, path: str, difference: Difference, mistake: bool = False, undoing: bool = False
@@ -111,37 +203,53 @@ class Moves:
             last = min(difference.end + margin, len(file.lines))
             for start in range(max(line - margin, 1), last + 1, self.view_lines):
                 if not replacement(file, difference, notes.context):
-                    yield _view("Read the lines around it.", path, start, last, mistake)
+                    yield _view(self.say("around"), path, start, last, mistake)
         if not (texts := replacement(file, difference, notes.context)):
             raise CannotTeach("no text on the screen matches the bug exactly once")
         old, new = texts
         if undoing:
             why = "My edit did not fix it." if notes.script_still_fails else ""
-            yield _edit(join(why, "Undo it."), path, old, new)
+            yield _edit(join(why, self.say("undo")), path, old, new)
         else:
-            seen = "" if notes.unverified else symptom(notes.failure, notes.reproducer)
-            if not mistake and (yield from self._refused_edits(path, line, old, new, seen)):
-                seen = ""
+            seen, fault = self._symptom(), cause(file.text, file.text.replace(old, new, 1))
             near = file.lines[max(difference.start - MARGIN, 0) : difference.end + MARGIN]
-            why = reason(old, new, cause(file.text, file.text.replace(old, new, 1)), near)
-            yield _edit(join(seen, why), path, old, new, mistake)
+            meant = None if self.say.terse else explanations.diagnosis(file, difference, fault)
+            if not mistake and (yield from self._refused_edits(path, line, texts, seen, meant)):
+                seen = ""
+            yield _edit(join(seen, meant or reason(old, new, fault, near)), path, old, new, mistake)
         if notes.tree[path] == file:
             raise CannotTeach("the edit was refused")
 
+    def _symptom(self) -> str:
+        """A reminder of the failure, for the thought of the first edit after it."""
+        notes = self.notes
+        if notes.unverified:
+            return ""
+        if self.say.terse:
+            return symptom(notes.failure, notes.reproducer)
+        is_said = notes.kind in ("reproduce", "verify")
+        return "" if is_said else explanations.finding(notes.failure, notes.reproducer)
+
     def _refused_edits(
-        self, path: str, line: int, old: str, new: str, seen: str
+        self, path: str, line: int, texts: tuple[str, str], seen: str, meant: str | None
     ) -> Generator[Action, None, bool]:
         """Injects edits that the tool refuses, and returns whether there were any."""
-        file, turns = self.notes.tree[path], self.notes.turns
+        (old, new), notes = texts, self.notes
+        file, turns = notes.tree[path], notes.turns
+
+        def refused(old: str, new: str) -> Action:
+            return _edit(join(seen, meant or reason(old, new)), path, old, new, mistake=True)
+
         if self._injects("empty_edit"):
-            yield _edit(join(seen, reason(old, old)), path, old, old, mistake=True)
-        if self._injects("edit_twice") and (texts := mistakes.ambiguous(file, old, new)):
-            yield _edit(join(seen, reason(*texts)), path, *texts, mistake=True)
+            yield refused(old, old)
+        if self._injects("edit_twice") and (short := mistakes.ambiguous(file, old, new)):
+            yield refused(*short)
         if self._injects("edit_nowhere"):
-            texts = mistakes.unmatched(file, line, old, new, self.chance)
-            yield _edit(join(seen, reason(*texts)), path, *texts, mistake=True)
-            yield _view("Read it again.", path, max(line - 1, 1), line + max(old.count("\n"), 1))
-        return self.notes.turns > turns
+            yield refused(*mistakes.unmatched(file, line, old, new, self.chance))
+            if f"\n{line}:" not in notes.reply:  # Under `full`, it shows the nearest match.
+                end = line + max(old.count("\n"), 1)
+                yield _view(self.say("read_again"), path, max(line - 1, 1), end)
+        return notes.turns > turns
 
 
 def _view(

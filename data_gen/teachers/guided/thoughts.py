@@ -1,4 +1,4 @@
-"""The guided teacher's thoughts: what the last output showed, and why a line is wrong."""
+"""The guided teacher's terse thoughts: what the last output showed, and why a line is wrong."""
 
 import ast
 import builtins
@@ -23,7 +23,7 @@ _AFTER = {
     f"Error: {VERIFY_FIX.name} has not": "It is not verified yet.",
     "Error: ": "That call was refused.",
 }
-_FRAME = re.compile(r"(?m)^(?:reproducer\.py:\d+|[^\s:]+\.py:\d+: .*)\n")
+_FRAME = re.compile(r"(?m)^(?:reproducer\.py:\d+|<code>:\d+|[^\s:]+\.py:\d+: .*)\n")
 
 
 def reaction(notes: Notes) -> str:
@@ -43,11 +43,16 @@ def suggestion(output: str) -> str:
     return f"`{found[1]}` may be `{found[2]}`." if found else ""
 
 
+def error_in(output: str) -> str:
+    """What follows the traceback in a failed run's output."""
+    *above, error = _FRAME.split(output.removesuffix(f"\n{SPENT}"))
+    # With no traceback, any line may be the program's own.
+    return "" if not above and "\n" in error else error
+
+
 def symptom(output: str, script: str | None = None) -> str:
     """A thought that states the symptom in a failed run of the script, or "" if it shows none."""
-    *above, error = _FRAME.split(output.removesuffix(f"\n{SPENT}"))
-    if not above and "\n" in error:  # With no traceback, any line may be the program's own.
-        return ""
+    error = error_in(output)
     if found := re.match(r"NameError: name '(\w+)' is not defined", error):
         return f"`{found[1]}` does not exist."
     if found := re.match(r"AttributeError: (.*) has no attribute '(\w+)'", error):

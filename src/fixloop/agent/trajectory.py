@@ -80,6 +80,14 @@ class Trajectory(Record):
     """The budget that ran out, if one did."""
 
 
+class Preference(Record):
+    """Two turns that could follow the first `at` messages: the teacher's, and the student's."""
+
+    at: int
+    chosen: Message
+    rejected: Message
+
+
 class Demonstration(Record):
     """A trajectory that was kept for training: one row of a data folder."""
 
@@ -94,6 +102,10 @@ class Demonstration(Record):
     source: Source = "guided"
     recovery: tuple[str, ...] = ()
     """The kinds of error, injected or the model's own, that the trajectory recovers from."""
+    drill: str | None = None
+    """For a drill, its kind. Only its last turn has loss, and the others are not mistakes."""
+    preferences: tuple[Preference, ...] = ()
+    """In a correction, what the teacher would have done in place of the student's mistake."""
 
 
 DEMONSTRATIONS = "train.jsonl"

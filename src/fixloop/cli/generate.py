@@ -48,8 +48,15 @@ def generate(
     max_tokens: Annotated[int | None, Option(help="Most tokens in one trajectory.")] = None,
     token_budget: Annotated[int | None, Option(help="Most tokens in all that are kept.")] = None,
     tokenizer: Annotated[str | None, Option(help="Count this model's tokens.")] = None,
+    thoughts: Annotated[
+        str | None, Option(help="The guided teacher's: explained (the default) or terse.")
+    ] = None,
+    drills: Annotated[
+        list[str] | None,
+        Option("--drill", help="Also cut drills of this kind: locate, repair, reproduce, recover."),
+    ] = None,
     seed: int | None = None,
-    protocol: Annotated[str | None, Option(help="tfd (the default) or react.")] = None,
+    protocol: Annotated[str | None, Option(help="tfd (the default), react or bash.")] = None,
     tools: Tools = None,
     max_turns: MaxTurns = None,
     view_lines: ViewLines = None,
@@ -100,7 +107,7 @@ def _check_teacher_flags(flags: dict[str, Any]) -> None:
     if flags["model"] is None:
         ignored, why = _FOR_A_MODEL, "needs --model"
     else:
-        ignored = ["perfect", "share", *(["hints"] if flags["correct"] else [])]
+        ignored = ["perfect", "share", *(["hints"] if flags["correct"] else ["thoughts"])]
         why = f"does not go with {'--correct' if flags['correct'] else '--model'}"
     for name in ignored:
         if flags[name] is not None and flags[name] is not False:

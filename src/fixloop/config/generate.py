@@ -1,10 +1,11 @@
 """The settings of `generate`."""
 
-from typing import Annotated, Literal, get_args
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from fixloop.storage.store import Record
+from fixloop.storage.store import Record, begun_with
 
 Share = Annotated[float, Field(ge=0, le=1)]
 InjectedError = Literal[
@@ -21,6 +22,7 @@ InjectedError = Literal[
     "report_defect",
 ]
 INJECTED_ERRORS: tuple[InjectedError, ...] = get_args(InjectedError)
+Drill = Literal["locate", "repair", "reproduce", "recover"]
 
 
 class Recovery(Record):
@@ -58,4 +60,20 @@ class GenerateSettings(Record):
     """The most tokens in all the kept trajectories together."""
     tokenizer: Annotated[str, Field(min_length=1)] | None = None
     """The model whose tokens are counted. Without one they are estimated."""
+    thoughts: Literal["explained", "terse"] = "explained"
+    """The guided teacher's thoughts. Terse ones save a small model's tokens."""
+    drills: tuple[Drill, ...] = ()
+    """The kinds of drill to cut from each trajectory."""
     seed: int = 0
+
+    def as_begun(self, folder: Path) -> Self:
+        """These settings with the thoughts that began `folder`, unless they name their own."""
+        if "thoughts" in self.model_fields_set or not (begun := begun_with(folder).get("generate")):
+            return self
+        return self.model_copy(update={"thoughts": begun.get("thoughts", "terse")})
+
+    def identity(self) -> dict[str, Any]:
+        """What a data folder records. One that names no thoughts or drills has terse and none."""
+        fields = self.model_dump(exclude={"thoughts", "drills"})
+        fields |= {"thoughts": self.thoughts} if self.thoughts != "terse" else {}
+        return fields | ({"drills": sorted({*self.drills})} if self.drills else {})

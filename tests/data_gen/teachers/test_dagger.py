@@ -64,7 +64,8 @@ def test_the_teacher_takes_over_at_the_first_mistake_which_carries_no_loss(stude
     policy = DaggerPolicy(Scripted(*student, *[SEARCH] * 9), CASE, EPISODE, "0")
     trajectory = roll_out(CASE.task, policy, EPISODE)
     messages = policy.with_loss(trajectory.messages)
-    assert turns(messages) == expected
+    optional = ("run_code", "find_files", "run_tests")
+    assert [turn for turn in turns(messages) if turn not in optional] == expected
     assert rejection_of(CASE, trajectory.model_copy(update={"messages": messages}), EPISODE) is None
 
 
@@ -80,5 +81,14 @@ def test_an_overfitted_fix_is_corrected_before_it_is_submitted_with_no_failure_m
     trajectory = roll_out(CASE.task, policy, EPISODE)
     messages = policy.with_loss(trajectory.messages)
     assert turns(messages) == [*READ, RUN, f"-{EDIT}", CHECK, *FINISH]
-    assert messages[12].content.startswith("The checks pass, but my edit")
-    assert "It returns" not in messages[12].content and trajectory.patch == CASE.key.fix
+    assert "The checks pass, but my edit" in messages[12].content
+    assert "The check gets" not in messages[12].content and trajectory.patch == CASE.key.fix
+
+
+@pytest.mark.parametrize("wrong", [SEARCH, action("", "give_up", reason="Hard.")])
+def test_the_students_mistake_is_paired_with_the_teachers_turn_in_the_same_context(wrong):
+    policy = DaggerPolicy(Scripted(*START, wrong), CASE, EPISODE, "0")
+    messages = policy.with_loss(roll_out(CASE.task, policy, EPISODE).messages)
+    (pair,) = policy.preferences(messages)
+    assert (pair.at, pair.rejected.tool_calls, pair.rejected.loss) == (8, (wrong.call,), False)
+    assert turns([*messages[:2], pair.chosen]) in (["run_code"], [EDIT])

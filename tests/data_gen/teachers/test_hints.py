@@ -73,6 +73,7 @@ def test_a_served_teacher_gets_a_stronger_hint_only_while_it_fails(one_task, tmp
         result = fixloop_json("generate", one_task, "-o", tmp_path, *flags)
     assert result["reasons"] == {"it gave up with loops left": 4, "a near-duplicate": 1}
     assert (result["sources"], result["hints"]) == ({"model": 1}, {"level 2": 1})
+    assert [[*each.values()] for each in result["yields"]] == [[0, 1, 0], [1, 1, 0], [2, 1, 1]]
     assert not any("It should be" in r["messages"][1]["content"] for r in server.requests)
     assert (
         json.loads((tmp_path / "train.jsonl").read_text())["messages"][1]["content"].strip()
@@ -94,7 +95,8 @@ def test_a_served_student_is_corrected(one_task, tmp_path):
         (["--model", "m", "--perfect"], "--perfect does not go with --model"),
         (["--share", "wrong_fix"], "Write it like wrong_fix=0.4"),
         (["--share", "wrongfix=0.4"], "Did you mean wrong_fix?"),
-        (["--protocol", "bash"], "Use tfd or react"),
+        (["--protocol", "bash"], "let a model teach"),
+        (["--protocol", "bash", "--model", "m", "--drill", "repair"], "Drills need the tools"),
     ],
 )
 def test_flags_that_cannot_work_are_refused(one_task, tmp_path, flags, said):

@@ -69,11 +69,11 @@ def last_check(trajectory: Trajectory) -> str | None:
             elif tool.kind == "edit":
                 said = tested = None
             elif tool.kind == "shell":
-                said = _in_shell(reply.content, said)
+                said = shell_check(reply.content, said)
     return said or tested
 
 
-def _in_shell(reply: str, earlier: str | None) -> str | None:
+def shell_check(reply: str, earlier: str | None) -> str | None:
     """The latest check's result after a shell command, or None if an edit has outdated it.
 
     It reads pytest's last line, since a pipe hides the exit code.

@@ -9,6 +9,7 @@ from fixloop.data_gen.teachers.grounding import ungrounded_turns
 from fixloop.data_gen.teachers.guided.moves import CannotTeach
 from fixloop.data_gen.teachers.guided.teacher import EpisodePlan, Teacher
 from fixloop.data_gen.teachers.recovery import errors_met, without_mistakes
+from fixloop.data_gen.teachers.truthfulness import false_claims
 from support.cases import CASE, EPISODE, case_of, turns
 
 COMPACT = EpisodeSettings(tools="compact")  # Small views, and no list of suspects to follow.
@@ -26,18 +27,25 @@ REPLIES = {
 }
 
 
-def taught(case, *wanted, seed="0", twice=False, episode=EPISODE):
-    teacher = Teacher(case, EpisodePlan(seed, frozenset(wanted), twice), episode.view_lines)
+def taught(case, *wanted, seed="0", twice=False, episode=EPISODE, terse=False):
+    teacher = Teacher(case, EpisodePlan(seed, frozenset(wanted), twice, terse), episode.view_lines)
     return roll_out(case.task, teacher, episode)
 
 
 def test_a_perfect_episode_reads_before_it_edits_and_says_why():
-    assert turns(taught(CASE).messages)[:3] == [
+    messages = taught(CASE).messages
+    assert turns(messages)[:4] == [
         "create_reproducer",
         "view_file",
+        "run_code",
         "edit_file_replace",
     ]
-    messages = taught(CASE, episode=COMPACT).messages
+    assert "The check gets `17`, and expects `23`. `total` is suspect 1" in messages[4].content
+    assert messages[8].content.startswith(
+        "When line 5 last runs, `amount` is `20` and `fee` is `3`."
+    )
+    assert messages[8].content.endswith("subtracts by mistake. Try `+` in place of `-`.")
+    messages = taught(CASE, episode=COMPACT, terse=True).messages
     assert sorted(turns(messages)[:3]) == ["create_reproducer", "search_code", "view_file"]
     assert turns(messages)[3:] == ["edit_file_replace", "verify_fix", "submit"]
     assert messages[8].content.startswith(
@@ -67,7 +75,7 @@ def test_many_errors_at_once_make_a_long_episode_with_no_loss_on_a_refusal(seed)
         trajectory.messages, without_mistakes(CASE.task, trajectory.messages), strict=True
     ):
         assert (
-            ours.loss == judged.loss or "Undo it" in ours.content or ours.content.endswith("again.")
+            ours.loss == judged.loss or "Undo that" in ours.content or "lines again" in ours.content
         )
 
 
@@ -133,3 +141,65 @@ def test_it_refuses_a_bug_that_nothing_in_the_context_leads_to():
     case = case_of(files, {"zz.py": "def go():\n    return 2\n"}, "import a\nassert a.run() == 2")
     with pytest.raises(CannotTeach, match="no short way"):
         taught(case, episode=EPISODE.model_copy(update={"tools": "compact"}))
+
+
+def calls_of(case):
+    """Each call's tool and first argument, in an episode that is verified, grounded and true."""
+    trajectory = taught(case)
+    assert trajectory.patch == case.key.fix and trajectory.verified
+    assert not ungrounded_turns(case.task, trajectory.messages)
+    assert not false_claims(case, trajectory.messages)
+    calls = (call for message in trajectory.messages for call in message.tool_calls)
+    return [(call.tool, *[*call.arguments.values()][:1]) for call in calls]
+
+
+def test_it_reads_the_higher_suspects_first_and_tries_one_fix_before_it_seeks_the_next():
+    busy = "import y, z\ndef run():\n    n = 0\n    n += y.one()\n    return n + z.two()\n"
+    fixed = {"y.py": "def one():\n    return 1\n", "z.py": "def two():\n    return 2\n"}
+    files = {path: text.replace("return ", "return -") for path, text in fixed.items()}
+    calls = calls_of(case_of(files | {"a.py": busy}, fixed, "import a\nassert a.run() == 3"))
+    assert [call if call[0] != "run_code" else "try" for call in calls[1:7]] == [
+        ("view_file", "a.py"),
+        ("view_file", "y.py"),
+        ("edit_file_replace", "y.py"),
+        "try",
+        ("view_file", "z.py"),
+        ("edit_file_replace", "z.py"),
+    ]
+
+
+def test_it_creates_a_file_imports_it_and_joins_hunks_that_only_compile_together():
+    head = '"""Prices."""\n' + "\n" * 30
+    body = "def price(text):\n    text = text.strip()\n    return int(text)\n"
+    guarded = body.replace("    return", "    try:\n        pass\n        return")
+    guarded = guarded.replace("        pass\n", "        text = clean(text)\n\n")
+    files = {"shop.py": head + body.replace("    return", "\n    return")}
+    fixed = {
+        "shop.py": head.replace("\n", "\nfrom tidy import clean\n", 1)
+        + f"{guarded}    except ValueError:\n        return 0\n",
+        "tidy.py": "def clean(text):\n    return text.lstrip('$')\n",
+    }
+    files["tests/test_shop.py"] = "import shop\ndef test_one():\n    assert shop.price('1') == 1\n"
+    case = case_of(files, fixed, "from shop import price\nassert price('$4') == 4")
+    calls = calls_of(case)
+    assert ("create_file", "tidy.py") in calls and ("run_tests", ["tests/test_shop.py"]) in calls
+    assert calls.count(("edit_file_replace", "shop.py")) == 2
+    with pytest.raises(CannotTeach, match="which the compact tools cannot"):
+        taught(case, episode=COMPACT)
+
+
+def test_it_reads_what_a_missing_body_needs_and_reproduces_with_a_pytest_module():
+    source = "RATE = 7\n" + "\n" * 30 + "def tax(n):\n    return n * RATE\n"
+    files = {"m.py": source.replace("return n * RATE", "raise NotImplementedError")}
+    module = "import m\ndef test_tax(tmp_path):\n    assert m.tax(2) == 14"
+    tools = [call[0] for call in calls_of(case_of(files, {"m.py": source}, module))]
+    assert tools[:4] == ["create_reproducer", "view_file", "view_file", "edit_file_replace"]
+
+
+def test_it_searches_for_a_shared_name_when_no_call_leads_to_the_fault():
+    files = {"run.py": "import api\ndef most():\n"}
+    files["run.py"] += "    import zz\n    return api.LIMITS['most']\n"
+    files |= {"api.py": "LIMITS = {}\n", "zz/__init__.py": "import api\napi.LIMITS['most'] = 4\n"}
+    fixed = {"zz/__init__.py": files["zz/__init__.py"].replace("4", "5")}
+    calls = calls_of(case_of(files, fixed, "import run\nassert run.most() == 5"))
+    assert calls[2:4] == [("search_code", r"\bLIMITS\b"), ("view_file", "zz/__init__.py")]
