@@ -24,6 +24,7 @@ from fixloop.config import load_recipe
 from fixloop.sandbox.descendants import descendants
 
 GENERATE = ["--episodes", "5", "--per-task", "5", "--tools", "compact", "--view-lines", "30"]
+GENERATE += ["--thoughts", "terse"]
 SET_CHILD_SUBREAPER = 36
 # Only the command can read its last high-water mark. Its rusage would count this script's too.
 DRIVER = """

@@ -27,7 +27,7 @@ STORED = ("tasks/tasks.jsonl", "data/train.jsonl")
 def stages(folder, count, sources):
     tasks, data, adapter = folder / "tasks", folder / "data", folder / "adapter"
     yield "tasks mutate", ["tasks", "mutate", *sources, "--count", count, "-o", tasks]
-    yield "generate", ["generate", tasks, "--tools", "compact", "-o", data]
+    yield "generate", ["generate", tasks, "--tools=compact", "--thoughts=terse", "-o", data]
     from support.models import save_family
 
     if not (model := folder.parent / "model").exists():

@@ -139,5 +139,6 @@ def _turns(example):
 
 def _default_data(folder: Path) -> Path:
     tasks = mutate(MutateSettings(sources=(PROJECT,), count=TASKS, mix="easy"), folder / "tasks")
-    generate(tasks, folder / "data", GenerateSettings(), EpisodeSettings(tools="compact"))
+    small = GenerateSettings(thoughts="terse"), EpisodeSettings(tools="compact")
+    generate(tasks, folder / "data", *small)
     return folder / "data"
