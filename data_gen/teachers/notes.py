@@ -18,7 +18,8 @@ from fixloop.agent.tools.view_file import VIEW_FILE
 from fixloop.agent.trajectory import Message
 from fixloop.audit.shortcuts.claims import shell_check
 from fixloop.data_gen.teachers import shell
-from fixloop.source.patch import added_lines, changed_paths
+from fixloop.source.patch import changed_paths
+from fixloop.source.patch.diff import added_lines
 from fixloop.source.tree import Tree
 from fixloop.tasks.task import Task
 

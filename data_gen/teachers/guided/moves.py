@@ -161,8 +161,8 @@ class Moves:
         last = notes.tool is VIEW_FILE and not step.reads_on and _DEFINITION.match(notes.reply)
         lead = "" if not last else say("not_all" if has_found else "nothing_here", name=last[1])
         if step.pattern or step.search:
-            tool = FIND_FILES if step.pattern else SEARCH_CODE
-            yield Action(join(lead, thought), tool.call(**step.search or {"pattern": step.pattern}))
+            search = step.search and SEARCH_CODE.call(**step.search)
+            yield Action(join(lead, thought), search or FIND_FILES.call(pattern=step.pattern))
             lead, thought = "", step.then
         elif (sought := step.sought) and sought.is_listed_in(notes.context):
             thought = say("listed", why=thought, name=sought.name, line=sought.first)
