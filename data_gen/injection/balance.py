@@ -47,13 +47,15 @@ class Balance:
 
     def next(self) -> Pick | None:
         turn = next(self._turns(), None)
-        return self._best(turn, 1)[0] if turn else None
+        return self._best(turn, 1, Counter())[0] if turn else None
 
     def likely(self, tasks: int, tried: Container[str]) -> Iterator[Pick]:
         """Untried candidates that the next `tasks` tasks will probably come from."""
+        taken = Counter[object]()  # Otherwise every class would bet on the same few functions.
         for turn, count in Counter(islice(self._turns(), tasks)).items():
             tries = min((self._missed[turn] + self._kept[turn] + 2) / (self._kept[turn] + 2), 12)
-            picks = self._best(turn, math.ceil(count * tries))
+            picks = self._best(turn, math.ceil(count * tries), taken)
+            taken.update((at, name) for at, each in picks[:count] for name in each.functions)
             yield from (pick for pick in picks if pick.candidate.id not in tried)
 
     def repeated_by(self, entry: Entry) -> str | None:
@@ -90,19 +92,19 @@ class Balance:
             kept.update([turn[0], turn, turn[1]])
             total += 1
 
-    def _best(self, turn: tuple[str, int], count: int) -> list[Pick]:
+    def _best(self, turn: tuple[str, int], count: int, taken: Counter[object]) -> list[Pick]:
         """Picks the best `count` candidates of a queue.
 
         Functions with no task yet come first, unless the tests keep missing their bugs.
+        `taken` counts the tasks that each function is expected to get first.
         """
-
         before = Counter[object]()
 
         def cost(candidate: Candidate) -> int:
             keys = [(turn[1], function) for function in candidate.functions]
             aims = [mutation.aim for mutation in candidate.mutations if mutation.aim]
             is_aimed = any(self._kept[aim] <= RARE * self.total for aim in aims)
-            used = sum(2 * self._kept[key] + self._missed[key] for key in keys)
+            used = sum(2 * (self._kept[key] + taken[key]) + self._missed[key] for key in keys)
             return used + candidate.handicap - is_aimed
 
         ranked = []

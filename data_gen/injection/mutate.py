@@ -152,7 +152,7 @@ def _search(
         while balance.total < settings.count and (pick := balance.next()):
             name = pick.candidate.id
             if name not in stored and name not in ahead:
-                tasks = min(settings.count - balance.total, BATCH * pool.workers // 2)
+                tasks = _look_ahead(settings.count - balance.total, pool.workers)
                 written = drafts.write([pick, *balance.likely(tasks, ahead)], trees)
                 ahead |= {row.id: row for row in written if isinstance(row, Dropped)}
                 likely = [each for each in written if isinstance(each, Pick)]
@@ -174,6 +174,14 @@ def _search(
                         row = Dropped(id=name, reason=reason, evidence=row.entry.issue)
                 yield row
             balance.record(pick, row.entry if isinstance(row, Made) else None)
+
+
+def _look_ahead(wanted: int, workers: int) -> int:
+    """How many of the tasks that are still wanted to try for at once.
+
+    Each result changes the later picks, so only a small share is likely to be needed.
+    """
+    return min(wanted, max(wanted // 6, 2 * workers), BATCH * workers // 2)
 
 
 def _labelled(made: Made) -> Made:
