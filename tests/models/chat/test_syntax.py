@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fixloop.agent.calls import read_turn
 from fixloop.agent.policy import Unreadable
-from fixloop.agent.tools.toolsets import STRUCTURED
+from fixloop.agent.tools.toolsets import FULL_STRUCTURED
 from fixloop.agent.trajectory import Call
 from fixloop.models.chat.syntax import SYNTAXES
 
@@ -27,7 +27,7 @@ NATIVE = dict(zip(WRITTEN, SYNTAXES, strict=False))
 
 def read(form, text):
     return (
-        NATIVE[form].read(text, [tool.schema for tool in STRUCTURED], True)
+        NATIVE[form].read(text, [tool.schema for tool in FULL_STRUCTURED], True)
         if form in NATIVE
         else read_turn(text)
     )
@@ -51,6 +51,28 @@ def test_a_call_that_is_only_drafted_while_thinking_is_none(form):
     draft = f"<think>{WRITTEN[form].replace('7', '8')}</think>"
     assert read(form, draft)[1].cause == "no_call"
     assert read(form, draft + WRITTEN[form])[1] == CALL
+
+
+@pytest.mark.parametrize(
+    ("tool", "name", "written", "value"),
+    [
+        ("run_tests", "tests", '["a.py", "b.py"]', ["a.py", "b.py"]),
+        ("run_tests", "tests", str(["a.py", "b.py::t[it's]"]), ["a.py", "b.py::t[it's]"]),
+        ("run_tests", "tests", "[b'a', {1}]", "[b'a', {1}]"),
+        ("run_tests", "tests", "tests/a.py", "tests/a.py"),
+        ("search_code", "regex", "True", True),
+        ("search_code", "page", "0x2", "0x2"),
+        ("search_code", "query", "['a']", "['a']"),
+    ],
+)
+def test_a_bare_value_has_its_schemas_type_as_json_or_as_python(tool, name, written, value):
+    text = f"<function={tool}>\n<parameter={name}>\n{written}\n</parameter>\n</function>"
+    assert read("xml", f"<tool_call>\n{text}\n</tool_call>")[1] == Call.of(tool, {name: value})
+
+
+def test_gemma_writes_a_list_with_its_own_quotes():
+    text = '<|tool_call>call:run_tests{tests:[<|"|>a.py::t<|"|>,<|"|>b<|"|>]}<tool_call|>'
+    assert read("gemma", text)[1].arguments == {"tests": ["a.py::t", "b"]}
 
 
 NOISE = [

@@ -4,6 +4,7 @@ transformers' `parse_response` is not used: it strips the indentation of code in
 takes a malformed call for plain content.
 """
 
+import ast
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ from fixloop.agent.policy import NO_CALL, SEVERAL_CALLS, Unreadable
 from fixloop.agent.trajectory import Call
 from fixloop.models.chat.style import Tools
 from fixloop.models.chat.vocabulary import unescape
+from fixloop.source.parsing import parse_python
 
 _Parsed = tuple[str, dict[str, Any], int]
 """The tool, its arguments, and where the call ends."""
@@ -97,11 +99,23 @@ def _xml_call(text: str, at: int, tools: Tools) -> _Parsed:
     while parameter := _PARAMETER.match(text, found.end()):
         found, name, value = parameter, parameter[1], parameter[2]
         if "string" not in properties.get(name, {}).get("type", "string"):
-            with suppress(ValueError):  # It stays a string, which the tool then refuses.
-                python = {"True": "true", "False": "false", "None": "null"}
-                value = json.loads(python.get(value, value))
+            value = _typed(value)
         arguments[name] = value
     return tool, arguments, _expect(r"\s*</function>\s*</tool_call>", text, found.end()).end()
+
+
+def _typed(text: str) -> Any:
+    """A value in JSON or, as some templates print a flag or a list, in Python.
+
+    Any other stays a string, which the tool then refuses.
+    """
+    with suppress(ValueError):
+        return json.loads(text)
+    with suppress(SyntaxError, ValueError, TypeError, MemoryError):
+        match parse_python(text.strip()).body:
+            case [ast.Expr(ast.List() | ast.Dict() | ast.Constant(True | False | None) as value)]:
+                return json.loads(json.dumps(ast.literal_eval(value)))
+    return text
 
 
 _GEMMA_ATOM = re.compile(r'<\|"\|>(.*?)<\|"\|>|([\w.$-]+)(?=\s*:)|(<tool_call\|>)', re.DOTALL)
