@@ -1,11 +1,14 @@
 """Detects a stuck agent. The episode loop ends on a stall, and the reports explain it."""
 
+import re
 from collections.abc import Sequence
 
 from fixloop.agent.trajectory import Invalid, Message, Turn
 
 REPEATS = 3
 _LONGEST_CYCLE = 3
+_EDITED = re.compile(r"Edited line |Created |(?:Exit|Stopped) .*\. Changed ")
+"""The start of a reply to a call that changed the tree."""
 REPEAT_NOTICE = (
     "\n[Repeated call: you made it before, with the same result. Repeating calls ends the episode.]"
 )
@@ -29,12 +32,20 @@ def cycle_length(turns: Sequence[Turn], messages: Sequence[Message]) -> int:
 
 
 def is_repeat(turns: Sequence[Turn], messages: Sequence[Message]) -> bool:
-    """Whether the last turn made an earlier turn's call, and got the same result."""
-    *earlier, step = signatures(turns, messages)
+    """Whether the last turn made an earlier turn's call, and got the same result.
+
+    To look or to check again after a new edit is no repeat. To make an edit again is one.
+    """
     if turns[-1].invalid:  # Its signature has no arguments.
         calls = messages[-2].tool_calls
         return bool(calls) and any(message.tool_calls == calls for message in messages[:-2])
-    return step in earlier
+    *earlier, step = steps = signatures(turns, messages)
+    replies = messages[1 - 2 * len(turns) :: 2]
+    edits = [at for at, reply in enumerate(replies) if _EDITED.match(reply.content)]
+    if len(earlier) in edits:
+        return step in earlier
+    newest = max((at for at in edits if steps[at] not in steps[:at]), default=0)
+    return step in earlier[newest:]
 
 
 def result_of(reply: Message) -> str:

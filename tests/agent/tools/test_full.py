@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from fixloop.agent.episode import Episode, roll_out
 from fixloop.agent.policy import action
 from fixloop.agent.stalls import REPEAT_NOTICE
+from fixloop.agent.tools import run_tests
 from fixloop.agent.tools.output import Refusal
 from fixloop.agent.tools.search_code import search_page
 from fixloop.audit.shortcuts.claims import last_check
@@ -17,6 +19,7 @@ from fixloop.config import EpisodeSettings
 from fixloop.data_gen.case import Case
 from fixloop.data_gen.dataset.filters import rejection_of
 from fixloop.data_gen.teachers.recovery import errors_met, without_mistakes
+from fixloop.runtime.testrun import SuiteRun
 from support.calc import KEY, REPRODUCER, TASK, TREE, Scripted, tree_of
 
 TESTS = """\
@@ -168,6 +171,30 @@ def test_a_repeat_is_told_so_and_stalls_at_the_same_turn(tools):
     assert agent.episode.ending == "stalled"
     with pytest.raises(ValueError, match="has ended"):
         agent("search_code", query="add")
+
+
+def test_a_check_after_a_new_edit_is_no_repeat_but_an_edit_made_again_is():
+    agent = Agent({"a.txt": "one\n"})
+    find = partial(agent, "find_files", pattern="a.txt")
+    there, back = (partial(agent.edit, *pair, "a.txt") for pair in (("one", "two"), ("two", "one")))
+    told = [call().endswith(REPEAT_NOTICE) for call in (find, there, find, back, find, there, find)]
+    assert told == [False] * 5 + [True] * 2
+    shell = Agent(protocol="bash")
+    replies = [shell("bash", command=command) for command in ("true", "touch b", "true", "true")]
+    assert [reply.endswith(REPEAT_NOTICE) for reply in replies] == [False] * 3 + [True]
+
+
+def test_a_run_of_tests_that_is_cut_short_says_so_and_is_no_failed_check(monkeypatch):
+    crash = "import os\ndef test_a(): assert 0\ndef test_b(): os._exit(1)\ndef test_c(): ...\n"
+    agent = Agent({"tests/test_crash.py": crash})
+    reply = agent("run_tests", tests=["tests/test_crash.py"])
+    assert reply.startswith("FAILED: pytest stopped early, after 0 passed, 1 failed.")
+    assert "test_crash.py::test_a" in reply
+    agent = Agent()
+    late = SuiteRun(frozenset("ab"), {}, complete=False, tampered=False, output="", timed_out=True)
+    monkeypatch.setattr(run_tests, "run_tests", lambda *_, **__: late)
+    assert "hit the time limit" in agent("run_tests", tests=["tests"])
+    assert last_check(agent.episode.trajectory()) is None
 
 
 def test_a_models_episode_with_the_new_tools_is_fit_to_train_on():

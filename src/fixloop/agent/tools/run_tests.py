@@ -5,7 +5,7 @@ from fixloop.agent.tools.output import Refusal
 from fixloop.agent.tools.state import ToolState
 from fixloop.agent.tools.tool import Tool
 from fixloop.agent.tools.verify import SECONDS, failure_report
-from fixloop.runtime.testrun import NOT_RUN, SuiteRun, is_test_module, run_tests
+from fixloop.runtime.testrun import NOT_RUN, is_test_module, run_tests
 from fixloop.sandbox import WORK
 from fixloop.source.tree import Tree
 
@@ -20,23 +20,21 @@ def _handle(state: ToolState, tests: list[str]) -> str:
     totals = f"{len(run.passed)} passed, {len(failed)} failed"
     if skipped := len(run.failed) - len(failed) + len(run.unrun):
         totals += f", {skipped} skipped"
+    failures = failure_report(failed, run)
     if run.timed_out:
         stopped = f"the tests hit the time limit of {SECONDS} seconds, after {totals}"
-        return (
-            f"FAILED: {stopped}. One hangs, or they are too many.\n{_failures(failed, run)}".strip()
-        )
-    if failed or (run.passed and run.complete):
-        return f"{'FAILED' if failed else 'PASSED'}: {totals}.\n{_failures(failed, run)}".strip()
+        stopped += ". One hangs, or they are too many."
+        if failed:
+            return f"FAILED: {stopped}\n{failures}"
+        raise Refusal(stopped)  # "FAILED" would count against a true claim that other tests pass.
     if run.complete:
-        raise Refusal(f"no test ran ({skipped} skipped).")
+        if not (failed or run.passed):
+            raise Refusal(f"no test ran ({skipped} skipped).")
+        return f"{'FAILED' if failed else 'PASSED'}: {totals}.\n{failures}".strip()
     output = state.bounds.output(run.output)
-    if "ERROR: not found: " in run.output:
+    if not failed and "ERROR: not found: " in run.output:
         raise Refusal(f"there is no such test, so none ran.\n{output}")
-    return f"FAILED: pytest stopped early, after {totals}.\n{output}".strip()
-
-
-def _failures(failed: dict[str, str], run: SuiteRun) -> str:
-    return failure_report(failed, run) if failed else ""
+    return f"FAILED: pytest stopped early, after {totals}.\n{failures or output}".strip()
 
 
 def _targets(tree: Tree, test: str) -> list[str]:
