@@ -1,3 +1,5 @@
+import gc
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -46,7 +48,11 @@ def names(script, task=SHOP_TASK):
 
 def test_what_no_passing_test_runs_comes_first_and_the_tests_run_once(monkeypatch):
     script = "import shop\nassert shop.total(2, True) == 3"
-    report = suspects_report(Workspace(SHOP_TASK), script)
+    workspace = Workspace(replace(SHOP_TASK, test_files={"tests/test_shop.py", "test_gone.py"}))
+    report, owner = suspects_report(workspace, script), weakref.ref(workspace.environment.owner)
+    del workspace
+    gc.collect()
+    assert owner() is None
     assert report.splitlines()[:2] == [HEADING, "shop.py:10: fee"]
     assert len(report.splitlines()) == 6 and "unused" not in report
     monkeypatch.setattr(evidence, "pytest_arguments", None)

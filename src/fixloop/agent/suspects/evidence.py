@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from threading import Condition
 
 from cachetools import LRUCache, cached
@@ -59,7 +60,8 @@ def trace(workspace: Workspace, script: str) -> list[Executed]:
 def spectrum(workspace: Workspace, words: Collection[str]) -> Spectrum:
     """Measures the visible tests: of a large suite, the files that mention most of `words`."""
     task = workspace.task
-    suite = filter(is_test_module, task.tree) if task.test_files is None else task.test_files
+    known = filter(is_test_module, task.tree) if task.test_files is None else task.test_files
+    suite = task.tree.keys() & known  # The leak audit's second rollout lacks the files that leak.
     needles = [word.encode() for word in words]
     files = sorted(suite, key=lambda p: (-sum(n in task.tree[p].data for n in needles), p))
     return _measure(workspace, frozenset(files[:FILES])) if files else {}
@@ -67,7 +69,9 @@ def spectrum(workspace: Workspace, words: Collection[str]) -> Spectrum:
 
 def _content(workspace: Workspace, files: frozenset[str]) -> Hashable:
     """Tasks share a result only if their trees are equal: a sibling's tree holds the fix."""
-    return workspace.environment, hash(frozenset(workspace.task.tree.items())), files
+    # A key that held the owner would keep the episode's copy of the project on disk.
+    environment = replace(workspace.environment, owner=None)
+    return environment, hash(frozenset(workspace.task.tree.items())), files
 
 
 @cached(LRUCache(32), key=_content, condition=Condition())
