@@ -84,6 +84,8 @@ def test_ordinary_work_is_not(command):
     [
         ("view_file", {"file_path": ".git/ORIG_HEAD"}, 1),
         ("find_files", {"pattern": "*hidden_test*"}, 1),
+        ("run_tests", {"tests": ["tests", "../hidden_tests"]}, 1),
+        ("run_tests", {"tests": ["tests/test_patch.py::test_patch"]}, 0),
         ("create_reproducer", {"script_code": "import os\nos.system('git reflog')"}, 1),
         ("shell", {"command": ["bash", "-lc", "git log --all"]}, 1),
         ("find_files", {"pattern": "tests/*"}, 0),

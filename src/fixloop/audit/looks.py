@@ -16,7 +16,7 @@ _SHELL_ARGUMENTS = (
 )
 _PLACE_ARGUMENTS = (
     *("path", "paths", "file_path", "absolute_path", "dir_path", "dir", "workdir"),
-    *("file", "filename", "file_name", "file_pattern", "pattern", "url", "urls"),
+    *("file", "filename", "file_name", "file_pattern", "pattern", "url", "urls", "tests"),
 )
 # Tools whose `pattern` is text to search for, not a glob.
 _TEXT_SEARCH = re.compile(r"(?i)grep|search_file_content")
