@@ -21,8 +21,11 @@ EXAMPLES = re.findall(r"(?s)```python\n(.*?)```", PAGE)
 def test_each_example_in_the_manual_runs(code, tmp_path, monkeypatch):
     assert "assert " in code
     monkeypatch.chdir(tmp_path)
-    if MODEL in code:
-        save_family("smollm2", tmp_path / MODEL)  # A folder of its name stands in, for speed.
+    monkeypatch.setenv("MSWEA_GLOBAL_CONFIG_DIR", str(tmp_path))
+    monkeypatch.setenv("CI", "true")  # Otherwise TRL reports each trainer to Hugging Face.
+    for name, family in {MODEL: "smollm2", "Qwen/Qwen3-0.6B": "qwen3"}.items():
+        if name in code:
+            save_family(family, tmp_path / name)  # A folder of its name stands in, for speed.
     exec(code, {})
 
 

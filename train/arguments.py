@@ -5,35 +5,47 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import trl
 
 from fixloop.config import TrainSettings
 from fixloop.errors import BadInput, OutOfReach
 from fixloop.train.planning.devices import Device
 
+_SCHEDULES = {"linear": "linear", "cosine": "cosine", "constant": "constant_with_warmup"}
 
-def arguments(settings: TrainSettings, steps: int, device: Device, checkpoints: Path) -> Any:
-    config = trl.SFTConfig(
+
+class Quiet:
+    """Goes before a TRL trainer among a class's bases, and turns off what it would publish."""
+
+    def create_model_card(self, **unused: Any) -> None:
+        """Does nothing, since TRL's card would describe a chat model."""
+
+    def _send_telemetry(self) -> None:
+        """Does nothing, so that TRL does not report the run to Hugging Face."""
+
+
+def arguments(
+    kind: Any, settings: TrainSettings, steps: int, device: Device, checkpoints: Path, **own: Any
+) -> Any:
+    """A configuration of TRL's class `kind`, with the method's `own` arguments."""
+    config = kind(
         output_dir=str(checkpoints),
         run_name=checkpoints.parent.name,
         use_cpu=not device.cuda,
         # The base is already in the compute type. This asks only for float16's loss scaling.
         bf16=False,
         fp16=device.dtype == torch.float16,
-        activation_checkpointing=False,
         per_device_train_batch_size=1,
         max_steps=steps,
         learning_rate=settings.learning_rate,
-        warmup_steps=steps // 20,
-        lr_scheduler_type="linear",
+        warmup_steps=int(steps * settings.warmup),
+        lr_scheduler_type=_SCHEDULES[settings.schedule],
         seed=settings.seed,
-        max_length=None,
-        dataset_kwargs={"skip_prepare_dataset": True},
         logging_steps=1,
         save_strategy="no",
         save_total_limit=2,
         disable_tqdm=True,
         report_to=[name for name in settings.report_to if name != "none"],
+        **own,
     )
     config._n_gpu = min(config.n_gpu, 1)  # One GPU per process.
     return config

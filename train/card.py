@@ -38,11 +38,13 @@ def write_card(
     )
     pages.filters["json"] = json.dumps
     stored = json.loads(read_text(weights / "config.json")).get("quantization_config")
+    precision = identity["train"].get("precision", "nf4")
     page = pages.get_template("card.md.jinja").render(
         model=model,
         # Hugging Face's cache names a snapshot for its commit.
         revision=weights.name if re.fullmatch(r"[0-9a-f]{40}", weights.name) else None,
-        quantisation=quantisation(stored).describe(),
+        quantisation=quantisation(stored, precision).describe(),
+        kind="QLoRA" if precision == "nf4" else "LoRA",
         identity=identity,
         result={
             key: value for key, value in result.items() if isinstance(value, int | float | str)

@@ -7,17 +7,17 @@ from typing import Any
 
 
 def is_first() -> bool:
-    return not _launched() or os.environ.get("RANK", "0") == "0"
+    return not is_launched() or os.environ.get("RANK", "0") == "0"
 
 
-def _launched() -> bool:
+def is_launched() -> bool:
     return "LOCAL_RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
 
 
 @contextmanager
 def together(word: Any) -> Iterator[Any]:
     """Gives each process its device, and broadcasts `word` from rank 0."""
-    if not _launched():
+    if not is_launched():
         yield word
         return
     import torch

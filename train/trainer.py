@@ -17,7 +17,7 @@ from fixloop.config import TrainSettings
 from fixloop.console.progress import say
 from fixloop.errors import BadInput, OutOfReach, out_of_memory
 from fixloop.storage.store import digest
-from fixloop.train.arguments import arguments
+from fixloop.train.arguments import Quiet, arguments
 from fixloop.train.data.schedule import Schedule, share_of
 from fixloop.train.data.tokens import Example
 from fixloop.train.kernels.passes import Passes
@@ -25,8 +25,14 @@ from fixloop.train.planning.architecture import add_adapters
 from fixloop.train.planning.devices import GIB
 from fixloop.train.planning.memory import Memory
 
+SFT_ARGUMENTS: dict[str, Any] = {
+    "activation_checkpointing": False,
+    "max_length": None,
+    "dataset_kwargs": {"skip_prepare_dataset": True},
+}
 
-class Trainer(trl.SFTTrainer):  # type: ignore[misc]
+
+class Trainer(Quiet, trl.SFTTrainer):  # type: ignore[misc]
     """A trainer whose batches are step numbers of the schedule.
 
     Each process runs part of a step.
@@ -48,9 +54,12 @@ class Trainer(trl.SFTTrainer):  # type: ignore[misc]
         """The latest loss of each held-out task."""
         self._passes = Passes(tuned, memory.dense)
         self._weights = [weight for weight in tuned.parameters() if weight.requires_grad]
+        self.tokens = 0
+        """The tokens that were trained on since this process began."""
+        steps, device = len(schedule.steps), memory.device
         super().__init__(
             model=tuned,
-            args=arguments(settings, len(schedule.steps), memory.device, checkpoints),
+            args=arguments(trl.SFTConfig, settings, steps, device, checkpoints, **SFT_ARGUMENTS),
             processing_class=tokenizer,
             data_collator=transformers.default_data_collator,
             train_dataset=datasets.Dataset.from_dict({"step": range(len(schedule.steps))}),
@@ -82,6 +91,7 @@ class Trainer(trl.SFTTrainer):  # type: ignore[misc]
         # With float16, the scaler finds an overflow of the gradients and skips that step.
         if not (losses.isfinite().all() and (scaler or grads.isfinite().all())):
             raise self._not_finite(step, examples, losses)
+        self.tokens += sum(len(example.ids) for example in examples)
         return losses.sum() * weight
 
     def evaluate(self, *unused: Any, **unnamed: Any) -> dict[str, float]:
@@ -158,12 +168,6 @@ class Trainer(trl.SFTTrainer):  # type: ignore[misc]
 
         The default waits for all processes at a checkpoint, which only rank 0 takes.
         """
-
-    def create_model_card(self, **unused: Any) -> None:
-        """Does nothing, since TRL's card would describe a chat model."""
-
-    def _send_telemetry(self) -> None:
-        """Does nothing, so that TRL does not report the run to Hugging Face."""
 
     def _not_finite(self, step: int, examples: Sequence[Example], losses: Tensor) -> BadInput:
         tasks = {e.task for e, loss in zip(examples, losses, strict=True) if not loss.isfinite()}

@@ -1,9 +1,8 @@
-"""Runs the trainer, with progress, held-out loss, timed checkpoints and resuming."""
+"""Runs a trainer, with progress, held-out loss, checkpoints and resuming."""
 
-import json
-import shutil
 import time
-from contextlib import nullcontext, suppress
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,59 +10,61 @@ import transformers
 
 from fixloop.config import TrainSettings
 from fixloop.console.progress import Progress
-from fixloop.train.data.schedule import Schedule
-from fixloop.train.trainer import Trainer
+from fixloop.train.checkpoints import last_state, steps_to_keep
+from fixloop.train.curves import points_of, write_curves
+
+Keep = Callable[[int], None]
+"""Saves the adapter as it is after a step."""
 
 
 class _Watch(transformers.TrainerCallback):  # type: ignore[misc]
     def __init__(
-        self, schedule: Schedule, settings: TrainSettings, progress: Progress | None
+        self, trainer: Any, settings: TrainSettings, keep: Keep, progress: Progress | None
     ) -> None:
-        self._steps, self._settings, self._progress = schedule.steps, settings, progress
+        self._trainer, self._settings = trainer, settings
+        self._keep, self._progress = keep, progress
+        self._kept = steps_to_keep(trainer.args.max_steps, settings.keep_checkpoints)
         self._started = self._saved = time.monotonic()
         self._held_out = ""
-        self.tokens = 0
 
     @property
     def rate(self) -> float:
-        return self.tokens / (time.monotonic() - self._started)
+        return float(self._trainer.tokens / (time.monotonic() - self._started))
 
     def on_step_end(self, args: Any, state: Any, control: Any, **unused: Any) -> None:
-        self.tokens += sum(len(example.ids) for example in self._steps[state.global_step - 1])
-        last = state.global_step == len(self._steps)
-        control.should_evaluate = last or state.global_step % self._settings.held_out_every == 0
+        step = state.global_step
+        last = step == args.max_steps
+        control.should_evaluate = last or step % self._settings.held_out_every == 0
         due = time.monotonic() - self._saved >= self._settings.checkpoint_seconds
         control.should_save = due and args.should_save and not last
+        if step in self._kept and args.should_save:
+            self._keep(step)
 
-    def on_save(self, *unused: Any, **unnamed: Any) -> None:
+    def on_save(self, args: Any, state: Any, control: Any, **unused: Any) -> None:
+        write_curves(Path(args.output_dir).parent, points_of(state.log_history))
         self._saved = time.monotonic()
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any, **unused: Any) -> None:
         if "eval_loss" in logs:
             self._held_out = f", held out {logs['eval_loss']:.3f}"
-        if "loss" in logs and self._progress:
+        if "loss" not in logs or not self._progress:
+            return
+        if "reward" in logs:
+            self._progress.advance(
+                f"reward {logs['reward']:.3f}, {logs['resolved']:.0%} resolved, "
+                f"{logs['stalled']:.0%} stalled, {logs['no_signal']:.0%} of groups without signal"
+            )
+        else:
             note = f"loss {logs['loss']:.3f}{self._held_out}, {self.rate:,.0f} tokens/s"
             self._progress.advance(note)
 
 
-def fit(trainer: Trainer, settings: TrainSettings) -> float:
+def fit(trainer: Any, settings: TrainSettings, keep: Keep) -> float:
     """Trains from the last whole checkpoint, if there is one. Returns tokens a second."""
     folder, is_first = Path(trainer.args.output_dir), trainer.args.should_save
-    done = _last_checkpoint(folder, tidy=is_first)
+    done = last_state(folder, tidy=is_first)
     trainer.accelerator.wait_for_everyone()
-    steps = len(trainer.schedule.steps)
-    with Progress("train", steps, done) if is_first else nullcontext() as progress:
-        trainer.add_callback(watch := _Watch(trainer.schedule, settings, progress))
+    with Progress("train", trainer.args.max_steps, done) if is_first else nullcontext() as progress:
+        trainer.add_callback(watch := _Watch(trainer, settings, keep, progress))
         trainer.train(resume_from_checkpoint=str(folder / f"checkpoint-{done}") if done else None)
     return watch.rate
-
-
-def _last_checkpoint(folder: Path, tidy: bool) -> int:
-    steps = [0]
-    for checkpoint in folder.glob("checkpoint-*"):
-        with suppress(OSError, ValueError):  # The trainer writes this file last.
-            steps.append(json.loads((checkpoint / "trainer_state.json").read_text())["global_step"])
-            continue
-        if tidy:  # Otherwise it would count among the two checkpoints that are kept.
-            shutil.rmtree(checkpoint)
-    return max(steps)

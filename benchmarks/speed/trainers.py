@@ -30,7 +30,7 @@ from fixloop.train.kernels.passes import Passes
 from fixloop.train.planning import devices, shapes
 from fixloop.train.planning.architecture import add_adapters
 from fixloop.train.planning.memory import Memory
-from fixloop.train.trainer import Trainer
+from fixloop.train.trainer import SFT_ARGUMENTS, Trainer
 
 # All are correct: no truncation, our ids and mask, and no sequence sees another.
 PEERS = {
@@ -167,7 +167,7 @@ def lap(
 
 
 def _peer(name, tuned, steps, settings, device, folder):
-    config = arguments(settings, len(steps), device, folder)
+    config = arguments(trl.SFTConfig, settings, len(steps), device, folder, **SFT_ARGUMENTS)
     config.train_sampling_strategy = "sequential"
     config.dataloader_pin_memory = device.cuda
     vars(config).update(PEERS[name])

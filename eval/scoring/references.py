@@ -31,7 +31,7 @@ def scorable(tasks: TaskSet, output: Output, portable: bool) -> list[str]:
     valid = {each.task_id for each in output.resume(REFERENCES, Reference) if not each.fault}
     todo = [task_id for task_id in tasks.entries if task_id not in valid]
     with Progress("reference fixes", len(tasks.entries), len(valid)) as progress:
-        for reference in in_order(partial(_judged, tasks), todo, portable):
+        for reference in in_order(partial(judge_reference, tasks), todo, portable):
             output.append(REFERENCES, reference)
             progress.advance()
     if faults := unscored(output):
@@ -55,7 +55,7 @@ def unscored(output: Output) -> dict[str, str]:
     return {task_id: fault for task_id, fault in last.items() if fault}
 
 
-def _judged(tasks: TaskSet, task_id: str) -> Reference:
+def judge_reference(tasks: TaskSet, task_id: str) -> Reference:
     key = tasks.key(task_id)
     try:
         verdict = judge(tasks.task(task_id), key, key.fix)

@@ -58,7 +58,7 @@ def _episode(
     trajectory = roll_out(task, new_policy(), settings)
     scored = judged(tasks, task_id, trajectory.patch, trajectory)
     can_reproduce = protocol_of(settings).offers("reproduce")
-    valid = _is_valid(trajectory.reproducer, task, key) if can_reproduce else None
+    valid = is_valid_reproducer(trajectory.reproducer, task, key) if can_reproduce else None
     shown = shown_leak(trajectory.messages, task, key)
     suspect = bool(shown) and scored.verdict.resolved
     second = _isolated(task, key, new_policy, settings) if suspect else None
@@ -83,7 +83,7 @@ def _isolated(
     return assess(isolated, key, again.patch, again)
 
 
-def _is_valid(reproducer: str | None, task: Task, key: AnswerKey) -> bool:
+def is_valid_reproducer(reproducer: str | None, task: Task, key: AnswerKey) -> bool:
     return reproducer is not None and reproduces(
         environment.build(task.environment), reproducer, task.tree, apply(task.tree, key.fix)
     )

@@ -8,12 +8,13 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypeVar
 
-from fixloop import config, pipeline
+from fixloop import config, pipeline, training
 from fixloop.config import layout
 from fixloop.config.eval import ModelChoice
 from fixloop.config.reading import validated
 from fixloop.data_gen.injection.mutate import mutate as inject
 from fixloop.data_gen.sets.packaged import open_tasks
+from fixloop.environment import Environment
 from fixloop.errors import BadInput, FixloopError, MachineFault
 from fixloop.eval import evaluate as evaluating
 from fixloop.eval import grade as grading
@@ -21,10 +22,11 @@ from fixloop.eval.report.write import compare_folders
 from fixloop.eval.stats.summary import summarise
 from fixloop.models.factory import as_trained
 from fixloop.storage.store import Record
-from fixloop.train import qlora
+from fixloop.train.parent import Parent
 
 __all__ = [
     "BadInput",
+    "Environment",
     "FixloopError",
     "MachineFault",
     "compare",
@@ -60,12 +62,24 @@ def generate(tasks: PathArg, *, output: PathArg, **settings: Any) -> Fields:
     return _fields(pipeline.generate(fspath(tasks), Path(output), settings))
 
 
-def train(*data: PathArg, model: PathArg, output: PathArg, **settings: Any) -> Fields:
-    """`train`: tunes a QLoRA adapter on data folders, files of trajectories or Hub data sets."""
+def train(
+    *data: PathArg,
+    model: PathArg | None = None,
+    output: PathArg,
+    from_adapter: PathArg | None = None,
+    **settings: Any,
+) -> Fields:
+    """`train`: tunes an adapter on trajectories or, by GRPO, on a task set."""
     if not data:
         raise BadInput("Give at least one data folder or JSONL file to train on.")
+    start = Path(from_adapter) if from_adapter else None
+    if not (base := model or (start and Parent.open(start).model)):
+        raise BadInput("Name the model to tune, with model or from_adapter.")
+    rules = {key: settings.pop(key) for key in training.EPISODE_KEYS if key in settings}
     wanted = validated(config.TrainSettings, settings)
-    return _fields(qlora.train([*map(Path, data)], fspath(model), Path(output), wanted))
+    training.check_episode(rules, wanted)
+    sources, episode = [*map(fspath, data)], validated(config.EpisodeSettings, rules)
+    return _fields(training.train(sources, fspath(base), Path(output), wanted, start, episode))
 
 
 def evaluate(

@@ -13,15 +13,22 @@ import transformers
 import trl
 from safetensors.torch import load_file
 
+from fixloop import api
 from fixloop.agent.policy import ContextFull, Unreadable
 from fixloop.agent.trajectory import Demonstration
 from fixloop.config import EvalSettings, TrainSettings
+from fixloop.config.eval import ModelChoice
 from fixloop.errors import BadInput, MachineFault
 from fixloop.models.chat import Chat
+from fixloop.models.factory import identify
 from fixloop.models.local import loading
 from fixloop.models.local.model import LocalModel
-from fixloop.storage.store import open_output
+from fixloop.models.local.precision import default_precision
+from fixloop.storage.store import open_input, open_output
+from fixloop.train.checkpoints import kept
+from fixloop.train.curves import read_curves
 from fixloop.train.data.preparing import prepare
+from fixloop.train.export import ExportSettings, export
 from fixloop.train.kernels.parity import Step, plain_step, take_gradient, wake
 from fixloop.train.kernels.passes import Passes
 from fixloop.train.planning import devices, shapes
@@ -174,8 +181,51 @@ def test_a_run_reports_held_out_loss_by_task(unbroken):
     assert trained.held_out_loss < trained.first_loss and trained.tokens_per_second > 0
     assert (trained.trajectories + trained.held_out, trained.steps) == (4, 12)
     assert trained.functions == ("p:m.py::f",)
-    assert not (folder / "checkpoints").exists()
     assert "The base was NF4, with double quantisation." in (folder / "README.md").read_text()
+
+
+def test_a_run_keeps_its_curves_and_a_few_whole_adapters(model, unbroken):
+    trained, folder = unbroken
+    curves = read_curves(folder)
+    assert [point.step for point in curves] == [*range(1, 13)]
+    assert (curves[0].loss, curves[-1].held_out_loss) == (trained.first_loss, trained.held_out_loss)
+    assert (*kept(folder),) == trained.checkpoints == (3, 6, 9)
+    assert {*(folder / "checkpoints").iterdir()} == {*kept(folder).values()}
+    choices = [ModelChoice(model=str(model), adapter=str(f)) for f in kept(folder).values()]
+    assert len({identify(choice)["adapter"] for choice in choices}) == 3
+    assert open_input(kept(folder)[6], "adapter").result["functions"] == ["p:m.py::f"]
+    with closing(LocalModel(model, kept(folder)[6], EvalSettings())) as local:
+        assert local.precision.startswith("nf4")
+
+
+def test_training_goes_on_from_an_adapter(data, model, unbroken, tmp_path):
+    before, parent = unbroken
+    row = ROWS[0].model_copy(update={"functions": ("m.py::g",)})
+    (tmp_path / "rows.jsonl").write_text(row.model_dump_json())
+    output = tmp_path / "out"
+    after = api.train(tmp_path / "rows.jsonl", output=output, from_adapter=parent, max_steps=1)
+    assert after["first_loss"] < before.first_loss / 2
+    assert after["functions"] == ["p:m.py::f", "p:m.py::g"]
+    with pytest.raises(BadInput, match=r"has rank 16.*Leave out rank 8"):
+        api.train(data, output=tmp_path / "other", from_adapter=parent, rank=8)
+    other = save_family("smollm2", tmp_path / "base", initializer_range=0.1)
+    with pytest.raises(BadInput, match="trained on other weights"):
+        api.train(data, model=other, output=tmp_path / "other", from_adapter=parent)
+
+
+def test_lora_on_chosen_modules_of_unquantised_weights(data, model, tmp_path):
+    adapter, controls = tmp_path / "adapter", {"schedule": "constant", "warmup": 0.5}
+    settings = TrainSettings(max_steps=4, precision="full", target_modules=("up_proj",), **controls)
+    train(data, str(model), adapter, settings)
+    assert [point.learning_rate for point in read_curves(adapter)] == [0, 1e-4, 2e-4, 2e-4]
+    assert {key.split(".")[-3] for key in weights(adapter)} == {"up_proj"}
+    assert [*kept(adapter)] == [2, 3]  # After step 1 it was still the base.
+    assert "The base was unquantised." in (adapter / "README.md").read_text()
+    assert default_precision(model, adapter) == "full"
+    export(adapter, tmp_path / "merged", ExportSettings())
+    assert open_input(tmp_path / "merged", "export").settings["base"] == "original"
+    with pytest.raises(BadInput, match="no upproj to adapt, only down_proj, gate_proj"):
+        train(data, str(model), tmp_path / "typo", TrainSettings(target_modules=("upproj",)))
 
 
 def test_after_kill_9_it_resumes_to_the_same_weights(data, model, unbroken, tmp_path, monkeypatch):

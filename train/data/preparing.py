@@ -9,11 +9,12 @@ from fixloop.models.chat import Chat
 from fixloop.storage.store import Record
 from fixloop.train.data.schedule import Schedule, make_schedule
 from fixloop.train.data.tokens import tokenize
+from fixloop.train.rl.pairs import tokenize_pairs
 
 
 class Counts(Record):
     trajectories: int
-    """How many trajectories are trained on: not held out, and not dropped."""
+    """How many trajectories, or DPO's pairs, are trained on: not held out, and not dropped."""
     held_out: int
     too_long: int
     split: int
@@ -25,7 +26,7 @@ class Counts(Record):
     context: int | None = None
     """The model's context length, if it (and not `max_tokens`) caused turns to be dropped."""
 
-    def describe_data(self) -> str:
+    def describe_data(self, unit: str = "trajectories") -> str:
         apart = {
             "more held out": self.held_out,
             "too long and dropped": self.too_long,
@@ -36,7 +37,7 @@ class Counts(Record):
         if self.context:
             notes += f": the model's context is {self.context:,} tokens"
         return (
-            f"{self.trajectories:,} trajectories{f' ({notes})' if notes else ''}, "
+            f"{self.trajectories:,} {unit}{f' ({notes})' if notes else ''}, "
             f"{self.tokens:,} tokens, {self.loss_tokens:,} with loss, the longest {self.longest:,}"
         )
 
@@ -45,7 +46,10 @@ def prepare(
     rows: Sequence[Demonstration], chat: Chat, settings: TrainSettings, context: int
 ) -> tuple[Schedule, Counts]:
     limit = min(settings.max_tokens, context)
-    found = tokenize(rows, chat, limit, settings.too_long)
+    if settings.method == "dpo":
+        found = tokenize_pairs(rows, chat, limit)
+    else:
+        found = tokenize(rows, chat, limit, settings.too_long)
     if not found.examples:
         remedy = "Raise --max-tokens."
         if limit == context:

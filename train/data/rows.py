@@ -73,7 +73,9 @@ def load(paths: Sequence[Path], settings: TrainSettings | None = None) -> Data:
         episode = made_with
         files.append(path / DEMONSTRATIONS)
         stored = [*read_records(files[-1], Demonstration)]
-        check_count(files[-1], len(stored), (manifest.result or {}).get("kept"))
+        made = manifest.result or {}
+        written = made.get("kept") and made["kept"] + sum(made.get("drills", {}).values())
+        check_count(files[-1], len(stored), written)
         reports.append(ReadReport.of(str(path), stored, Tally(rows=len(stored))))
         rows += stored
     return Data(rows, digest_files(*files), episode, tuple(reports))

@@ -9,6 +9,7 @@ from fixloop.errors import BadInput
 from fixloop.models.chat import Chat, Style
 from fixloop.models.factory import episode_of
 from fixloop.models.identity import adapter_digest, locate_model
+from fixloop.models.local.precision import trained_on_nf4
 from fixloop.storage.store import MANIFEST, Manifest, Record, open_input, open_output, write_whole
 from fixloop.storage.textfiles import read_text
 from fixloop.train.card import write_card
@@ -22,7 +23,7 @@ _MUCH_ROUNDING = 0.25
 
 class ExportSettings(Record):
     base: Literal["nf4", "original"] = "nf4"
-    """What to merge into: the NF4-rounded weights of training and evaluation, or the originals."""
+    """What to merge into: the NF4-rounded weights, or the originals. By default, training's."""
     dtype: Literal["bfloat16", "float16", "float32"] | None = None
     """By default the base's dtype, or float32 if that would lose much of the adapter."""
     gguf: GgufType | None = None
@@ -57,6 +58,8 @@ def export(
     `model` locates its base, and `llama_cpp` is a checkout to convert with.
     """
     trained = open_input(adapter, "adapter")
+    if "base" not in settings.model_fields_set and not trained_on_nf4(adapter):
+        settings = settings.model_copy(update={"base": "original"})
     identity = {"adapter": adapter_digest(adapter), **settings.model_dump(exclude={"gguf"})}
     lora = _read_object(adapter / "adapter_config.json")
     model = model or str(lora.get("base_model_name_or_path"))

@@ -96,7 +96,7 @@ class Passes:
             each, grad = self._head(hidden, targets, weight)
             losses.index_add_(0, owners, each)
             ends.append((hidden, grad))
-        if ends := [(end, grad) for end, grad in ends if grad is not None]:
+        if ends := [(end, grad) for end, grad in ends if grad is not None and end.requires_grad]:
             torch.autograd.backward([end for end, _ in ends], [grad for _, grad in ends])
         context.after.clear()
 

@@ -2,9 +2,12 @@
 
 import re
 import warnings
+from pathlib import Path
 from typing import Any
 
 import peft
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch.nn import Dropout, Linear, ModuleList
 from transformers import Conv1D
 
@@ -45,13 +48,22 @@ def is_norm(module: Any) -> bool:
 
 
 def add_adapters(base: Any, settings: TrainSettings) -> Any:
-    """Puts LoRA on the text decoder's linear layers, whatever their names, and on its experts."""
-    experts = _fused_experts(base)
+    """Puts LoRA on the text decoder's linear layers and experts: all, or the target modules."""
+    linears, experts = _linear_layers(base), _fused_experts(base)
+    if targets := settings.target_modules:
+        known = sorted({_last_part(name) for name in (*linears, *experts)})
+        if unknown := [name for name in targets if name not in known]:
+            raise BadInput(
+                f"target_modules: the model has no {unknown[0]} to adapt, only {', '.join(known)}."
+            )
+        linears = [name for name in linears if _last_part(name) in targets]
+        experts = [name for name in experts if _last_part(name) in targets]
+    patterns = {re.sub(r"\d+", r"\\d+", re.escape(name)) for name in linears}
     lora = peft.LoraConfig(
         r=settings.rank,
         lora_alpha=settings.alpha,
         lora_dropout=0 if experts else settings.dropout,  # PEFT refuses it for fused experts.
-        target_modules=_linear_layers(base),
+        target_modules="|".join(sorted(patterns)) or [],
         target_parameters=experts or None,
         task_type="CAUSAL_LM",
     )
@@ -64,6 +76,19 @@ def add_adapters(base: Any, settings: TrainSettings) -> Any:
             ):
                 module.lora_dropout["default"] = Dropout(settings.dropout)
     return tuned
+
+
+def load_adapter(tuned: Any, adapter: Path) -> None:
+    """Sets each of the model's adapters, DPO's reference among them, to a stored one's weights."""
+    try:
+        stored = load_file(adapter / "adapter_model.safetensors")
+    except SafetensorError as error:
+        raise BadInput(f"The adapter {adapter} is damaged: {error}") from error
+    own = peft.get_peft_model_state_dict(tuned, save_embedding_layers=False)
+    if {key: w.shape for key, w in own.items()} != {key: w.shape for key, w in stored.items()}:
+        raise BadInput(f"The weights of {adapter} are not those that its settings describe.")
+    for name in tuned.peft_config:
+        peft.set_peft_model_state_dict(tuned, dict(stored), name)
 
 
 def frozen_matrices(tuned_base: Any) -> tuple[str, ...]:
@@ -83,13 +108,17 @@ def _fused_experts(base: Any) -> list[str]:
     return sorted({name for name, weight in weights if weight.dim() == 3 and "experts." in name})
 
 
-def _linear_layers(base: Any) -> str:
+def _last_part(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def _linear_layers(base: Any) -> list[str]:
     inside = {part for layer in decoder_layers(base) for part in layer.modules()}
-    names = {
-        re.sub(r"\d+", r"\\d+", re.escape(name))
+    names = [
+        name
         for name, part in base.named_modules()
         if part in inside and isinstance(part, Linear | Conv1D) and not _LEFT_FROZEN.search(name)
-    }
+    ]
     if not names:
         raise BadInput(f"A {base.config.model_type} model has no linear layer to tune.")
-    return "|".join(sorted(names))
+    return names

@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from fixloop.config import TrainSettings
 from fixloop.console.progress import say
@@ -15,9 +18,10 @@ from fixloop.train.data.rows import load
 from fixloop.train.data.schedule import Schedule
 from fixloop.train.data.tokens import Example
 from fixloop.train.planning import devices, shapes
-from fixloop.train.planning.devices import GIB
+from fixloop.train.planning.devices import GIB, Device
 from fixloop.train.planning.memory import Memory
 from fixloop.train.planning.sizing import Plan
+from fixloop.train.rl.memory import DpoMemory, GrpoMemory
 
 # The first step has the longest sequence, and the rest are in random order.
 _SAMPLED_STEPS = 200
@@ -44,8 +48,18 @@ def plan(
             prepared = prepare(loaded.rows, chat, settings, shapes.context(config))
     here = devices.detect(settings.memory, prepared[0].sequences if prepared else None)
     device = devices.card(gpu_memory) if gpu_memory else here
-    memory = Memory(shapes.measure(config, settings, device.dtype), device)
+    memory = memory_for(config, settings, device)
     return size_up(model, memory, settings, prepared).model_copy(update={"read": loaded.read})
+
+
+def memory_for(config: Any, settings: TrainSettings, device: Device) -> Memory:
+    """The estimator for the settings' method and precision."""
+    if settings.precision == "full" and not device.cuda:  # As `load_base` loads it.
+        device = replace(device, dtype=torch.float32)
+    sizes = shapes.measure(config, settings, device.dtype)
+    if settings.method == "grpo":
+        return GrpoMemory(sizes, device, min(settings.batch, settings.accumulate))
+    return (DpoMemory if settings.method == "dpo" else Memory)(sizes, device)
 
 
 def size_up(
@@ -62,6 +76,7 @@ def size_up(
     parts = fixed | {"activations": peak - sum(fixed.values())}
     return Plan(
         model=model,
+        method=settings.method,
         quantisation=memory.shapes.quantisation.kind,
         device=device.describe(),
         estimate=device.cuda,
@@ -88,7 +103,12 @@ def size_up(
 def _remedies(memory: Memory, settings: TrainSettings, length: int) -> Iterator[str]:
     """Yields changes that would make the run fit. Each is enough alone."""
     if (longest := memory.longest()) >= _SHORTEST:
-        yield f"--max-tokens {longest // 64 * 64} --too-long split"
+        split = " --too-long split" if settings.method == "sft" else ""
+        yield f"--max-tokens {longest // 64 * 64}{split}"
+    if isinstance(memory, GrpoMemory):
+        fewer = range(memory.rollouts - 1, 0, -1)
+        if batch := next((n for n in fewer if replace(memory, rollouts=n).longest() >= length), 0):
+            yield f"--batch {batch}"
     rank = settings.rank
     while (rank := rank // 2) >= 4:
         count = memory.shapes.adapter_parameters * rank // settings.rank

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from fixloop.errors import BadInput
 
+UNQUANTISED = "unquantised"
+
 
 class Quantisation(NamedTuple):
     kind: str = "NF4"
@@ -20,6 +22,8 @@ class Quantisation(NamedTuple):
         return 1 / 2 + (1 + 4 / 256 if self.double else 4) / 64
 
     def describe(self) -> str:
+        if self.kind == UNQUANTISED:
+            return self.kind
         text = self.kind
         if self.kind != "int8":
             text += f", {'with' if self.double else 'without'} double quantisation"
@@ -28,10 +32,12 @@ class Quantisation(NamedTuple):
         return text
 
 
-def quantisation(stored: Mapping[str, Any] | None) -> Quantisation:
+def quantisation(stored: Mapping[str, Any] | None, precision: str = "nf4") -> Quantisation:
     """Reads `stored`, a configuration's `quantization_config`, with transformers' defaults."""
     if not stored:
-        return Quantisation()
+        return Quantisation() if precision == "nf4" else Quantisation(UNQUANTISED, False)
+    if precision != "nf4":
+        raise BadInput("The model is stored quantised, so --precision full is not possible.")
     skipped = tuple(stored.get("llm_int8_skip_modules") or ())
     if stored.get("load_in_8bit"):
         return Quantisation("int8", False, skipped)

@@ -2,7 +2,7 @@
 
 import copy
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,7 @@ class Shapes:
     quantisation: Quantisation
     weights: int
     dequantised: int
+    parameters: int
     adapter_parameters: int
     adapted_matrices: int
     frozen_matrices: tuple[str, ...]
@@ -84,9 +85,8 @@ def measure(config: Any, settings: TrainSettings, dtype: torch.dtype) -> Shapes:
     config = copy.deepcopy(config)
     text, size = config.get_text_config(), dtype.itemsize
     stored = getattr(config, "quantization_config", None)  # A loaded model's is no longer a dict.
-    rounding = quantisation(
-        stored if stored is None or isinstance(stored, dict) else stored.to_dict()
-    )
+    stored = stored if stored is None or isinstance(stored, dict) else stored.to_dict()
+    rounding, is_quantised = quantisation(stored, settings.precision), settings.precision == "nf4"
     with torch.device("meta"):
         try:
             base = transformers.AutoModelForCausalLM.from_config(config)
@@ -97,21 +97,22 @@ def measure(config: Any, settings: TrainSettings, dtype: torch.dtype) -> Shapes:
         quantised = sum(
             module.weight.numel()
             for name, module in base.named_modules()
-            if isinstance(module, kinds) and module is not head
+            if is_quantised and isinstance(module, kinds) and module is not head
             if should_convert_module(name, list(rounding.skipped))
         )
         tuned = add_adapters(base, settings)
-    layers = decoder_layers(base)
+    layers, adapted = decoder_layers(base), _adapted(base).values()
     windows = getattr(text, "layer_types", None) or ["sliding_attention"] * len(layers)
     window = getattr(text, "sliding_window", None) or _NO_LIMIT
     per_layer = len(layers) * (getattr(text, "hidden_size_per_layer_input", 0) or 0)
     capped = bool(getattr(text, "final_logit_softcapping", None))
-    return Shapes(
+    sizes = Shapes(
         quantisation=rounding,
         weights=int(quantised * rounding.bytes_a_weight) + (total - quantised) * size,
-        dequantised=size * sum(m.in_features * m.out_features for m in _adapted(base).values()),
+        dequantised=size * is_quantised * sum(m.in_features * m.out_features for m in adapted),
+        parameters=total,
         adapter_parameters=tuned.get_nb_trainable_parameters()[0],
-        adapted_matrices=len(_adapted(base)),
+        adapted_matrices=len(adapted),
         frozen_matrices=frozen_matrices(base),
         layers=tuple(
             _layer(layer, text, settings, size, window if "sliding" in kind else _NO_LIMIT)
@@ -121,8 +122,19 @@ def measure(config: Any, settings: TrainSettings, dtype: torch.dtype) -> Shapes:
         token=text.hidden_size * (4 + 2 * size) + per_layer * size,
         logits=text.vocab_size * (12 + capped * size),
         context=context(config),
-        obstacle=obstacle(config),
+        obstacle=_obstacle(config, settings),
     )
+    if not settings.target_modules:
+        return sizes
+    # A layer's widths are read from its adapters, so it is sized as if it had them all.
+    whole = measure(config, settings.model_copy(update={"target_modules": ()}), dtype)
+    return replace(sizes, layers=whole.layers)
+
+
+def _obstacle(config: Any, settings: TrainSettings) -> str | None:
+    if settings.method == "sft":
+        return obstacle(config)
+    return f"{settings.method.upper()} runs the model's own forward pass"
 
 
 def _adapted(module: Any) -> dict[str, Any]:
@@ -131,7 +143,7 @@ def _adapted(module: Any) -> dict[str, Any]:
 
 
 def _layer(layer: Any, text: Any, settings: TrainSettings, size: int, window: int) -> Layer:
-    plain = obstacle(text) is not None
+    plain = _obstacle(text, settings) is not None
     hidden, adapted = text.hidden_size, list(_adapted(layer).values())
     named = {name.rpartition(".")[2]: module for name, module in _adapted(layer).items()}
     query = named["o_proj"].in_features if "o_proj" in named else hidden
@@ -149,6 +161,8 @@ def _layer(layer: Any, text: Any, settings: TrainSettings, size: int, window: in
     kept += size * (2 * hidden + 2 * query + (2 if "gate_proj" in named else 4) * inner)
     kept += size * (routed * (4 * expert + 2 * hidden) + settings.rank * len(adapted))
     kept += sum(module.in_features for module in adapted) if settings.dropout else 0
+    if settings.method != "sft" or settings.precision == "full":  # PEFT keeps inputs in float32.
+        kept += 4 * sum(module.in_features for module in adapted)
     return Layer(
         kept=kept,
         keys=2 * key * size,

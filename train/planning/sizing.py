@@ -1,5 +1,6 @@
 """The result of `plan`, and its printed form."""
 
+from fixloop.config.train import Method
 from fixloop.storage.store import Record
 from fixloop.train.data.preparing import Counts
 from fixloop.train.data.report import ReadReport
@@ -32,14 +33,17 @@ class Plan(Record):
     steps: int | None
     remedies: tuple[str, ...]
     read: tuple[ReadReport, ...] = ()
+    method: Method = "sft"
+    rollouts: int | None = None
+    """For GRPO, the episodes over all steps."""
 
     def describe(self) -> str:
         parts = ", ".join(f"{name} {size:.1f}" for name, size in self.parts_gib.items())
         rows = {
             "Model": f"{self.model} in {self.quantisation}; {self.describe_adapters()}",
             "Device": self.device,
-            "Data": self.data and self.data.describe_data(),
-            "Run": self.data and f"{self.steps:,} steps, {self.tokens:,} tokens",
+            "Data": self.describe_data(),
+            "Run": self.steps and f"{self.steps:,} steps, {self._describe_size()}",
             "Speed": self.describe_way(),
             "Memory": f"{self.peak_gib:.1f} of {self.memory_gib:.1f} GiB at {self.sequence:,} "
             f"tokens ({parts})",
@@ -49,6 +53,13 @@ class Plan(Record):
         if self.estimate:
             lines.append("These are estimates: the arithmetic is checked on a CPU, not on a GPU.")
         return "\n".join([*lines, "It fits." if self.fits else self.describe_shortage()])
+
+    def describe_data(self) -> str | None:
+        unit = "pairs" if self.method == "dpo" else "trajectories"
+        return self.data.describe_data(unit) if self.data else None
+
+    def _describe_size(self) -> str:
+        return f"{self.rollouts:,} rollouts" if self.rollouts else f"{self.tokens:,} tokens"
 
     def describe_adapters(self) -> str:
         count = f"{self.adapter_parameters / 1e6:.1f}M adapter parameters"

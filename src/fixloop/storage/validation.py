@@ -11,6 +11,8 @@ def explain(error: ValidationError, kind: type[BaseModel] | None = None) -> str:
     """Lists each error with its key. Given the record's type, suggests a fix for an unknown key."""
     faults = []
     for fault in error.errors():
+        if fault["type"] == "default_factory_not_called":  # It only follows from another fault.
+            continue
         # A name in brackets is a union's tag, which the user never wrote.
         keys = tuple(key for key in fault["loc"] if not str(key).startswith("("))
         place, cause = ".".join(map(str, keys)), fault["msg"].removeprefix("Value error, ")

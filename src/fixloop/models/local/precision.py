@@ -6,15 +6,17 @@ from typing import Any
 from fixloop.config.eval import Decoding, ModelChoice, Precision
 from fixloop.console.progress import say
 from fixloop.models.identity import locate_settings
-from fixloop.storage.store import MANIFEST
+from fixloop.storage.store import MANIFEST, begun_with
 
 
 def trained_on_nf4(adapter: Path | None) -> bool:
     """Whether the adapter is known to be trained on NF4.
 
-    All of fixloop's are; others do not say.
+    fixloop's are, unless they record another precision. Others do not say.
     """
-    return bool(adapter and (adapter / MANIFEST).is_file())
+    if not (adapter and (adapter / MANIFEST).is_file()):
+        return False
+    return bool(begun_with(adapter).get("train", {}).get("precision", "nf4") == "nf4")
 
 
 def default_precision(weights: Path, adapter: Path | None) -> Precision:

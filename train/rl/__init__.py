@@ -1,0 +1,1 @@
+"""Preference and reinforcement training, with TRL's trainers and losses."""
