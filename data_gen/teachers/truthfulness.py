@@ -169,6 +169,9 @@ _CLAIMS: dict[str, Callable[..., object]] = {
         error in f"{t.notes.failure or t.case.task.issue}\n{t.notes.trial}"
     ),
     r"When line (\d+) last runs, ((?:`[^`\n]+` is `[^`\n]+`(?: and )?)+)\.": _Turn.probed,
+    r"That would explain the (?:error about )?`(\w+)`\.": lambda t, name: (
+        name in (t.notes.failure or t.case.task.issue)
+    ),
     r"It raises (\w+)\.": lambda t, error: (
         t.printed(rf"[\w.]*{error}\b") or f"raise {error}" in t.notes.context
     ),

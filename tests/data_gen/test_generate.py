@@ -38,7 +38,7 @@ def test_the_teacher_uses_only_what_its_context_has_shown(data):
         for message in row.messages[1:]:
             for given in (call.arguments for call in message.tool_calls):
                 used = [given.get(name, "") for name in ("file_path", "old_str")]
-                used.append(given.get("query", "").rstrip("( =").rpartition(" ")[2])
+                used += re.findall(r"\w+", re.sub(r"\\.", " ", given.get("query", "")))[-1:]
                 lines = [line.strip() for text in used for line in text.split("\n")]
                 assert not message.loss or all(line in context for line in lines)
                 if {"old_str", "new_str"} <= {*given}:

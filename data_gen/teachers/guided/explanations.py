@@ -6,6 +6,7 @@ import re
 from fixloop.agent.tools.create_reproducer import shows_failure
 from fixloop.data_gen.syntax import Function, names_in, parse
 from fixloop.data_gen.teachers.edits import Difference, change
+from fixloop.data_gen.teachers.guided.causes import NOT_RETURNED
 from fixloop.data_gen.teachers.guided.probes import values_in
 from fixloop.data_gen.teachers.guided.thoughts import error_in, join, reaction
 from fixloop.data_gen.teachers.notes import Notes
@@ -91,7 +92,7 @@ def expected(script: str | None, line: int | None = None) -> str | None:
     return found if found and _is_quotable(found) else None
 
 
-def diagnosis(file: File, difference: Difference, cause: str) -> str:
+def diagnosis(file: File, difference: Difference, cause: str, link: str) -> str:
     """Quotes the doubtful code, and proposes the edit. Only a later run can make it certain."""
     old = [line.strip() for line in file.lines[difference.start : difference.end] if line.strip()]
     new = [line.strip() for line in difference.lines if line.strip()]
@@ -107,12 +108,12 @@ def diagnosis(file: File, difference: Difference, cause: str) -> str:
         place = f"after line {difference.start}" if difference.start else "at the top"
         remedy = f"Try adding `{first}` there" if first else "Try adding it there"
         rest = ", with the lines that go with it" * (len(code) > 1 and bool(first))
-        return f"A {kind} seems to be missing {place}. {remedy}{rest}."
+        return join(f"A {kind} seems to be missing {place}.", link, f"{remedy}{rest}.")
     if difference.end - difference.start > 1:
         quoted = f"The code from line {line} to line {difference.end} looks wrong."
     else:
         quoted = f"Line {line} is `{old[0]}`." if _is_quotable(old[0]) else f"I doubt line {line}."
-    likely = f"The likely cause: {cause[0].lower()}{cause[1:]}." if cause else ""
+    likely = f"The likely cause: {cause[0].lower()}{cause[1:]}. {link}".strip() if cause else ""
     if len(old) == len(new) == 1 and (remedy := _within_line(old[0], new[0])):
         return join(quoted, likely, remedy)
     if not new:
@@ -120,6 +121,18 @@ def diagnosis(file: File, difference: Difference, cause: str) -> str:
     if sorted(old) == sorted(new):
         return join(quoted, "Its order or nesting seems to be the fault, so try rearranging it.")
     return join(quoted, likely, f"Try rewriting it around `{first}`." if first else "Rewrite it.")
+
+
+def link(failure: str, old: str, new: str, cause: str) -> str:
+    """How the fault that an edit mends would lead to the failure, if its message shows that."""
+    error = error_in(failure)
+    if cause == NOT_RETURNED and re.search(r"got None\Z|'NoneType'", error):
+        return "That would explain the `None`."
+    named = re.search(r"(?:variable|name|attribute) '(\w+)'|KeyError: '(\w+)'", error)
+    if named and (name := named[1] or named[2]):
+        count = [len(re.findall(rf"\b{name}\b", text)) for text in (old, new)]
+        return f"That would explain the error about `{name}`." if count[0] != count[1] else ""
+    return ""
 
 
 def _within_line(old: str, new: str) -> str:

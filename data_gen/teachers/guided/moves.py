@@ -213,7 +213,8 @@ class Moves:
         else:
             seen, fault = self._symptom(), cause(file.text, file.text.replace(old, new, 1))
             near = file.lines[max(difference.start - MARGIN, 0) : difference.end + MARGIN]
-            meant = None if self.say.terse else explanations.diagnosis(file, difference, fault)
+            link = explanations.link(notes.failure, old, new, fault)
+            meant = "" if self.say.terse else explanations.diagnosis(file, difference, fault, link)
             if not mistake and (yield from self._refused_edits(path, line, texts, seen, meant)):
                 seen = ""
             yield _edit(join(seen, meant or reason(old, new, fault, near)), path, old, new, mistake)
@@ -231,7 +232,7 @@ class Moves:
         return "" if is_said else explanations.finding(notes.failure, notes.reproducer)
 
     def _refused_edits(
-        self, path: str, line: int, texts: tuple[str, str], seen: str, meant: str | None
+        self, path: str, line: int, texts: tuple[str, str], seen: str, meant: str
     ) -> Generator[Action, None, bool]:
         """Injects edits that the tool refuses, and returns whether there were any."""
         (old, new), notes = texts, self.notes

@@ -69,6 +69,7 @@ def saying(messages, turn, thought, **more):
         (3, "I see nothing in `total` that fits.", "I see nothing in `net` that fits."),
         (4, "`total` is suspect 1.", "`total` is suspect 2."),
         (4, "The check gets `17`, and expects `23`.", "The check gets `17`, and expects `2`."),
+        (4, "That would explain the `17`.", "That would explain the `None`."),
         (4, "The check gets `17`.", "The check gets `1`."),
         (4, "The run ends in `AssertionError`.", "The run ends in `KeyError`."),
         (4, "Line 5 is `return amount - fee`.", "Line 4 is `return amount - fee`."),
