@@ -14,7 +14,7 @@ from fixloop.errors import BadInput, MachineFault, Unavailable
 from fixloop.eval.evaluate import evaluate
 from fixloop.eval.results import few_shot
 from fixloop.eval.results.run import Run
-from fixloop.eval.scoring.leak_audit import audit_tasks
+from fixloop.eval.scoring.leak_audit import Leaks, audit_tasks
 from fixloop.eval.stats.compare import Comparison, compare
 from fixloop.eval.stats.metrics import metrics
 from fixloop.models.chat import Calls, Chat, Style
@@ -36,6 +36,22 @@ class Matrix:
         """Compares the runs. A contrast with a policy that was not run is left out."""
         possible = [pair for pair in contrasts if self.not_run.keys().isdisjoint(pair)]
         return compare(self.runs, contrasts=possible if contrasts else None, not_run=self.not_run)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A model, and the terms on which it is evaluated."""
+
+    choice: ModelChoice
+    settings: EvalSettings
+    episode: EpisodeSettings
+    trial: few_shot.Trial | None = None
+
+    def evaluate(self, tasks: TaskSet, run: Path, leaks: Leaks, base_cache: BaseModelCache) -> Run:
+        tuned = " with an adapter" if self.choice.adapter else ""
+        say(f"{run.name}: {self.choice.model}{tuned}, under {self.episode.protocol}: {run}")
+        job = tasks, self.choice, run, self.settings, self.episode
+        return evaluate(*job, leaks=leaks, base_cache=base_cache, trial=self.trial)
 
 
 def run_matrix(
@@ -63,24 +79,12 @@ def run_matrix(
 
     for policy in sorted(policies, key=by_base):
         choice, place = choices[policy.name], folder / policy.name
-        ours = settings.model_copy(update=policy.model_dump(include={"example"}, exclude_none=True))
-        own = policy.model_dump(include={"protocol", "tools"}, exclude_none=True)
-        # Every policy has the recipe's turns, whatever the default of its toolset.
-        rules = overlaid(EpisodeSettings, episode, own | {"max_turns": episode.max_turns})
-        rules = as_trained(rules, choice)
-        tuned = " with an adapter" if choice.adapter else ""
-        say(f"{policy.name}: {choice.model}{tuned}, under {rules.protocol}: {place}")
         try:
             if choice.key_env and not os.environ.get(choice.key_env) and not _is_finished(place):
                 raise Unavailable(f"{choice.key_env} is not set.")
-            trial, styles = None, _call_styles(policy, choice)
-            if trial_tasks and needs_trial(policy, model, settings):
-                trial = _best_trial(trial_tasks, choice, styles, place, ours, rules, base_cache)
-                say(trial.describe(policy.name))
-            choice = choice.model_copy(update={"calls": (trial and trial.calls) or styles[-1]})
-            runs[policy.name] = evaluate(
-                tasks, choice, place, ours, rules, leaks=leaks, base_cache=base_cache, trial=trial
-            )
+            terms = settings, episode, trial_tasks, base_cache
+            setup = set_up(policy, folder, model, adapter, *terms)
+            runs[policy.name] = setup.evaluate(tasks, place, leaks, base_cache)
         except Unavailable as error:
             not_run[policy.name] = f"{choice.model}: {error}"
             say(f"{policy.name}: not run. {error}")
@@ -92,6 +96,37 @@ def run_matrix(
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in not_run.items())
         raise MachineFault(f"None of the policies could be run:{reasons}")
     return Matrix([runs[name] for name in choices if name in runs], not_run)
+
+
+def set_up(
+    policy: PolicyConfig,
+    folder: Path,
+    model: str,
+    adapter: Path | None,
+    settings: EvalSettings,
+    episode: EpisodeSettings,
+    trial_tasks: TaskSet | None,
+    base_cache: BaseModelCache,
+) -> Setup:
+    """How `run_matrix` evaluates a policy. Its few-shot trial is stored in `folder`, and reused."""
+    choice = _choice(policy, model, adapter)
+    ours = settings.model_copy(update=policy.model_dump(include={"example"}, exclude_none=True))
+    own = policy.model_dump(include={"protocol", "tools"}, exclude_none=True)
+    # Every policy has the recipe's turns, whatever the default of its toolset.
+    rules = overlaid(EpisodeSettings, episode, own | {"max_turns": episode.max_turns})
+    rules = as_trained(rules, choice)
+    trial, styles = None, _call_styles(policy, choice)
+    if trial_tasks and needs_trial(policy, model, settings):
+        place = folder / policy.name
+        trial = _best_trial(trial_tasks, choice, styles, place, ours, rules, base_cache)
+        say(trial.describe(policy.name))
+    choice = choice.model_copy(update={"calls": (trial and trial.calls) or styles[-1]})
+    return Setup(choice, ours, rules, trial)
+
+
+def is_base(policy: PolicyConfig) -> bool:
+    """Whether the policy runs the recipe's own model, tuned by the recipe or not."""
+    return not (policy.model or policy.base_url or policy.adapter)
 
 
 def needs_trial(policy: PolicyConfig, model: str, settings: EvalSettings) -> bool:
@@ -180,8 +215,7 @@ def _choice(policy: PolicyConfig, model: str, adapter: Path | None) -> ModelChoi
     if policy.tuned and adapter is None:
         raise BadInput(f"The policy {policy.name} is `tuned`, and there is no adapter for it.")
     # The untuned base may use the adapter's call style, so the style does not count as a gain.
-    is_base = not (policy.model or policy.base_url or policy.adapter)
-    trained = Style.load(adapter) if adapter and is_base else None
+    trained = Style.load(adapter) if adapter and is_base(policy) else None
     return ModelChoice(
         model=policy.model or model,
         adapter=str(adapter) if policy.tuned else policy.adapter,

@@ -15,6 +15,7 @@ from markupsafe import Markup
 from fixloop.console.escaping import harmless
 from fixloop.eval.report import charts, filters, tables, tasks
 from fixloop.eval.report.templates import FOLDER, environment
+from fixloop.eval.report.training import Training
 from fixloop.eval.results import terms, transcript
 from fixloop.eval.results.run import Run
 from fixloop.eval.stats.compare import Comparison, advice, headline
@@ -24,7 +25,9 @@ _UNPACKED = 4_000_000
 """With more characters of trajectories than this, the page holds them compressed."""
 
 
-def render(comparison: Comparison, runs: Sequence[Run]) -> Iterator[str]:
+def render(
+    comparison: Comparison, runs: Sequence[Run], training: Training | None = None
+) -> Iterator[str]:
     """Yields the page in pieces."""
     summaries = comparison.runs
     index = {id: tasks.index(comparison, runs, id) for id in tasks.ids(runs)}
@@ -40,6 +43,7 @@ def render(comparison: Comparison, runs: Sequence[Run]) -> Iterator[str]:
         comparison=comparison,
         summaries=summaries,
         runs=runs,
+        training=training,
         pairs=pairs or [[0, 1][: len(runs)]],
         ranked=sorted(enumerate(summaries), key=lambda s: -s[1].clean_resolved / s[1].tasks),
         tables=tables.tables(summaries),

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fixloop.errors import BadInput
+from fixloop.eval.report.training import Training
 from fixloop.eval.results.run import Run, load_run
 from fixloop.eval.stats.compare import Comparison, compare, load_runs, without_text
 from fixloop.storage.store import write_whole
@@ -45,7 +46,9 @@ def check_name(path: Path) -> None:
         raise BadInput(f"{path} names no format of report. End it in .html, .md or .csv.")
 
 
-def write_report(comparison: Comparison, runs: Sequence[Run], path: Path) -> None:
+def write_report(
+    comparison: Comparison, runs: Sequence[Run], path: Path, training: Training | None = None
+) -> None:
     """Writes a report in the format of `path`'s suffix. `runs` are those compared, in order."""
     from fixloop.eval.report import markdown, page, sheets  # Only a report needs jinja2.
 
@@ -56,7 +59,7 @@ def write_report(comparison: Comparison, runs: Sequence[Run], path: Path) -> Non
         case ".csv":
             _write(path, [sheets.of_runs(comparison)])
         case _:
-            _write(path, page.render(comparison, runs))
+            _write(path, page.render(comparison, runs, training))
 
 
 def write_episodes(comparison: Comparison, runs: Sequence[Run], path: Path) -> None:

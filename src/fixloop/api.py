@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fixloop import config, pipeline, training
+from fixloop import sweep as sweeping
 from fixloop.config import layout
-from fixloop.config.eval import ModelChoice
+from fixloop.config.changes import with_keys
+from fixloop.config.eval import Decoding, ModelChoice
 from fixloop.config.reading import validated
 from fixloop.data_gen.injection.mutate import mutate as inject
 from fixloop.data_gen.sets.packaged import open_tasks
@@ -36,6 +38,7 @@ __all__ = [
     "mutate",
     "run",
     "select",
+    "sweep",
     "train",
 ]
 
@@ -57,9 +60,32 @@ def select(
     return pipeline.select_tasks(fspath(tasks), Path(run), Path(output), *pass_rate).listing()
 
 
-def generate(tasks: PathArg, *, output: PathArg, **settings: Any) -> Fields:
-    """`generate`: rolls out the guided teacher, and writes the trajectories that are kept."""
-    return _fields(pipeline.generate(fspath(tasks), Path(output), settings))
+def generate(
+    tasks: PathArg,
+    *,
+    output: PathArg,
+    teacher: PathArg | Fields | None = None,
+    correct: bool = False,
+    **settings: Any,
+) -> Fields:
+    """`generate`: rolls out a teacher, and writes the trajectories that are kept.
+
+    `teacher` is as in a recipe: "guided", a model's name, a table for a served one, or "self",
+    which is `model`. With `correct`, that model is a student.
+    """
+    teacher, settings = _with_text_paths([teacher, settings])
+    if teacher not in (None, "guided", "self"):
+        if "model" in settings:
+            raise BadInput("Name the teacher with teacher or with model, not both.")
+        settings |= teacher if isinstance(teacher, dict) else {"model": teacher}
+    choice = sampling = None
+    if teacher != "guided" and (teacher or correct or "model" in settings):
+        choice = _take(ModelChoice, settings)
+        sampling = {k: settings.pop(k) for k in (*Decoding.model_fields, "batch") if k in settings}
+    elif correct:
+        raise BadInput("correct needs a student. Name it with model.")
+    job = fspath(tasks), Path(output), settings
+    return _fields(pipeline.generate(*job, model=choice, sampling=sampling, correct=correct))
 
 
 def train(
@@ -98,6 +124,23 @@ def evaluate(
     return _fields(summarise(done))
 
 
+def sweep(
+    tasks: PathArg,
+    adapter: PathArg,
+    *,
+    output: PathArg,
+    model: PathArg | None = None,
+    **settings: Any,
+) -> Fields:
+    """`sweep`: scores the base and each kept checkpoint of an adapter, and names the best."""
+    base = fspath(model) if model else Parent.open(Path(adapter)).model
+    given = {"model": base, "adapter": fspath(adapter), "calls": settings.pop("calls", None)}
+    choice, episode = validated(ModelChoice, given), _take(config.EpisodeSettings, settings)
+    wanted, episode = validated(config.EvalSettings, settings), as_trained(episode, choice)
+    swept = sweeping.sweep(open_tasks(fspath(tasks)), choice, Path(output), wanted, episode)
+    return _fields(swept) | {"report": str(Path(output, layout.REPORT))}
+
+
 def grade(tasks: PathArg, predictions: PathArg, *, output: PathArg) -> Fields:
     """`grade`: scores a file of SWE-bench predictions."""
     done = grading.grade(open_tasks(fspath(tasks)), Path(predictions), Path(output))
@@ -113,15 +156,20 @@ def compare(
     return _fields(comparison) | {"report": output and fspath(output)}
 
 
-def run(recipe: PathArg, *, output: PathArg) -> Fields:
-    """`run`: runs the whole loop from a recipe."""
-    outcome = pipeline.run(config.load_recipe(fspath(recipe)), Path(output))
+def run(recipe: PathArg, *, output: PathArg, **keys: Any) -> Fields:
+    """`run`: runs the whole loop from a recipe. `keys` override the recipe's, as `--set` does."""
+    chosen = with_keys(config.load_recipe(fspath(recipe)), _with_text_paths(keys))
+    outcome = pipeline.run(chosen, Path(output))
     return _fields(outcome) | {"report": str(Path(output, layout.REPORT))}
 
 
 def _take(kind: type[_Settings], settings: Fields) -> _Settings:
     """Removes the keys of `kind` from `settings`, and returns them validated."""
     return validated(kind, {key: settings.pop(key) for key in kind.model_fields if key in settings})
+
+
+def _with_text_paths(settings: object) -> Any:
+    return json.loads(json.dumps(settings, default=fspath))
 
 
 def _fields(record: Record) -> Fields:

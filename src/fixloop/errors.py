@@ -21,6 +21,10 @@ class BadInput(FixloopError):
     """A file, folder, flag or recipe is wrong."""
 
 
+class UselessAdapter(BadInput):
+    """An adapter changes nothing, or its training diverged."""
+
+
 class MachineFault(FixloopError):
     """This machine cannot do the work. It is never scored as a model's failure."""
 

@@ -19,7 +19,7 @@ from fixloop.config import (
 )
 from fixloop.config.eval import ModelChoice
 from fixloop.config.reading import overlaid
-from fixloop.config.recipe import Tasks
+from fixloop.config.recipe import BENCHMARKS, Tasks, is_for_guided
 from fixloop.console.progress import say
 from fixloop.data_gen import generate as generating
 from fixloop.data_gen.dataset.card import Generated
@@ -41,30 +41,26 @@ from fixloop.eval.report.write import write_report
 from fixloop.eval.results.pass_rates import solved_between
 from fixloop.eval.results.run import Run, load_run
 from fixloop.eval.stats.compare import Comparison
-from fixloop.models.factory import identify
+from fixloop.holdout import functions, hold_out
+from fixloop.models.factory import identify, tuning_of
 from fixloop.models.identity import locate_model
 from fixloop.models.local.gpu import refuse_unusable_gpu
-from fixloop.rounds import Round, best, run_rounds
 from fixloop.runtime.testrun import is_test_module, run_tests
 from fixloop.sandbox import SANDBOX
 from fixloop.source.tree import Tree
-from fixloop.storage.store import MANIFEST, digest, open_output
-from fixloop.tasks.overlap import functions_of
+from fixloop.storage.store import MANIFEST, begun_with, digest, open_output
 from fixloop.tasks.taskset import TaskSet
 from fixloop.train.data.mask import Mask, open_chat, show_tokens
 from fixloop.train.data.rows import load
+from fixloop.tuning import Tuning, tune
 
 TRIAL_TASKS = 20
 """The most tasks on which an untuned model is tried with and without the few-shot example."""
 _SAMPLES = ("sample:bank", "sample:clock", "sample:shop")
 
 
-class Outcome(Comparison):
-    """The result of `run`: the comparison of its policies, and its training rounds."""
-
-    rounds: tuple[Round, ...]
-    adapter: str | None
-    """The best round's adapter, which was evaluated. None if no policy is `tuned`."""
+class Outcome(Tuning, Comparison):
+    """The result of `run`: the comparison of its policies, and how its adapter came about."""
 
 
 def run(recipe: Recipe, folder: Path) -> Outcome:
@@ -79,33 +75,32 @@ def run(recipe: Recipe, folder: Path) -> Outcome:
     if not all(policy.base_url for policy in recipe.policies):
         refuse_unusable_gpu()
     with open_output(folder, "pipeline", {}) as output:
-        if to_train:
-            locate_model(recipe.model)  # Fail on a wrong name now, not after hours of work.
+        if to_train:  # Fail on a wrong name now, not after hours of work.
+            locate_model(recipe.model)
+            if isinstance(recipe.teacher, ModelChoice):
+                identify(recipe.teacher)
         held_out = _tasks(recipe.eval_tasks, folder / layout.EVAL_TASKS)
-        # A folder that is resumed keeps its toolset, unless the recipe names one.
-        episode = recipe.episode.as_begun(folder / layout.DATA)
-        episode = episode.as_begun(folder / recipe.policies[0].name)
-        recipe = recipe.model_copy(update={"episode": episode})
+        recipe = _as_begun(recipe, folder)
         training = _tasks(to_train, folder / layout.TRAIN_TASKS) if to_train else None
         tries = any(needs_trial(policy, recipe.model, recipe.eval) for policy in recipe.policies)
         validation = trial = None
-        if recipe.validation_tasks and (training or tries):
+        if not isinstance(recipe.validation_tasks, int) and (training or tries):
             validation = _tasks(recipe.validation_tasks, folder / layout.VALIDATION_TASKS)
         if training:
             _check_sets(recipe, training, validation, held_out)
         if tries:
             trial = _trial_tasks([validation, training], held_out, folder / layout.EXAMPLE_TRIAL)
-        rounds = run_rounds(recipe, training, validation, folder) if training else ()
-        if len(rounds) > 1:
-            say(f"Round {best(rounds).number} did best in validation: {best(rounds).adapter}")
-        adapter = Path(best(rounds).adapter) if rounds else None
+        if training and not validation:
+            training, validation = _split(recipe, training, held_out, folder)
+        tuning = tune(recipe, training, validation, trial, folder) if training else Tuning()
         say(f"== Evaluation of {len(recipe.policies)} policies")
+        adapter = Path(tuning.adapter) if tuning.adapter else None
         terms = recipe.eval, recipe.episode, trial
         matrix = run_matrix(held_out, recipe.policies, folder, recipe.model, adapter, *terms)
         comparison = matrix.compare(recipe.contrasts)
-        write_report(comparison, matrix.runs, folder / layout.REPORT)
+        write_report(comparison, matrix.runs, folder / layout.REPORT, tuning.for_report())
         output.finish({"recipe": recipe.model_dump()})
-    return Outcome(**dict(comparison), rounds=rounds, adapter=str(adapter) if adapter else None)
+    return Outcome(**dict(comparison), **dict(tuning))
 
 
 def generate(
@@ -121,8 +116,8 @@ def generate(
     """Rolls out a teacher on each task, and keeps the trajectories that are fit to train on.
 
     `options` overrides keys of the recipe's [generate] and [episode], and `sampling` those of its
-    [eval]. The teacher is the guided one, or else `model`. With `correct`, `model` is a student,
-    and the guided teacher takes over at its first mistake.
+    [eval]. The teacher is `model`, or the recipe's, or the guided one. With `correct`, `model` is a
+    student, and the guided teacher takes over at its first mistake.
     """
     # Here `max_tokens` is the length of a trajectory, not the episode's budget of that name.
     episode_keys = EpisodeSettings.model_fields.keys() - {"max_tokens"}
@@ -134,6 +129,8 @@ def generate(
     episode = overlaid(EpisodeSettings, recipe.episode if recipe else None, limits)
     sampling = {"temperature": generating.SAMPLING.temperature, **(sampling or {})}
     decoding = overlaid(EvalSettings, recipe.eval if recipe else None, sampling)
+    if recipe and not (model or is_for_guided(settings)):
+        model = recipe.named_teacher()
     opened = open_tasks(tasks)
     if model and correct:
         return generating.correct(opened, model, None, folder, settings, episode, decoding)
@@ -213,14 +210,38 @@ def _baseline_suite(tree: Tree, name: str, overrides: Overrides) -> Suite:
     return Suite(environment.lock, run, chosen or None)
 
 
+def _as_begun(recipe: Recipe, folder: Path) -> Recipe:
+    """The recipe, with the toolset that began `folder` if that is not its own default."""
+    choices = (p.model_copy(update={"model": p.model or recipe.model}) for p in recipe.policies)
+    # A policy's or an adapter's own toolset says nothing of the recipe's.
+    plain = [policy.name for policy in choices if not (policy.tools or tuning_of(policy))]
+    for name in (layout.DATA, *plain):
+        if (episode := recipe.episode.as_begun(folder / name)).tools != recipe.episode.tools:
+            return recipe.model_copy(update={"episode": episode})
+    return recipe
+
+
 def _check_sets(
     recipe: Recipe, training: TaskSet, validation: TaskSet | None, held_out: TaskSet
 ) -> None:
     if validation:
-        _check_apart(validation, held_out, "picks a round on", "evaluates on")
+        _check_apart(validation, held_out, "validates on", "evaluates on")
     if not recipe.eval.allow_overlap:
         _check_apart(training, held_out, "trains on", "evaluates on")
-        _check_apart(training, validation, "trains on", "picks a round on")
+        _check_apart(training, validation, "trains on", "validates on")
+
+
+def _split(
+    recipe: Recipe, tasks: TaskSet, held_out: TaskSet, folder: Path
+) -> tuple[TaskSet, TaskSet | None]:
+    """Holds validation tasks out of `tasks`, unless data was already begun on all of them."""
+    assert isinstance(recipe.validation_tasks, int)
+    if begun_with(folder / layout.DATA).get("tasks") == tasks.digest:
+        return tasks, None
+    parts = recipe.train_tasks if isinstance(recipe.train_tasks, tuple) else [recipe.train_tasks]
+    benchmarks = [open_tasks(name) for name in BENCHMARKS if name in parts]
+    barred = functions(held_out).union(*map(functions, benchmarks))
+    return hold_out(tasks, recipe.validation_tasks, barred, folder)
 
 
 def _trial_tasks(sets: Sequence[TaskSet | None], held_out: TaskSet, folder: Path) -> TaskSet:
@@ -229,7 +250,7 @@ def _trial_tasks(sets: Sequence[TaskSet | None], held_out: TaskSet, folder: Path
     They come from the first of `sets` that has tasks outside the evaluation's functions, or else
     from the sample projects.
     """
-    most, scored = min(TRIAL_TASKS, len(held_out.entries)), _functions(held_out)
+    most, scored = min(TRIAL_TASKS, len(held_out.entries)), functions(held_out)
 
     def sources() -> Iterator[TaskSet]:
         yield from filter(None, sets)
@@ -237,20 +258,13 @@ def _trial_tasks(sets: Sequence[TaskSet | None], held_out: TaskSet, folder: Path
 
     for tasks in sources():
         shuffled = sorted(tasks.entries, key=digest)
-        apart = (task for task in shuffled if scored.isdisjoint(_functions(tasks, task)))
+        apart = (task for task in shuffled if scored.isdisjoint(functions(tasks, task)))
         if chosen := [*islice(apart, most)]:
             return join([tasks], folder / f"tasks-{digest(tasks.digest, *chosen)[:8]}", chosen)
     raise BadInput(
         "There is no task outside the evaluation set on which to try the few-shot example. "
         "Add validation_tasks, or give each untuned policy `example = true` or `false`."
     )
-
-
-def _functions(tasks: TaskSet, *task_ids: str) -> set[str]:
-    """The functions that hold the bugs of these tasks, or of all tasks if none is named."""
-    return {
-        key for task in task_ids or tasks.entries for key in functions_of(tasks, task) or [task]
-    }
 
 
 def _tasks(wanted: Tasks, folder: Path) -> TaskSet:
@@ -271,7 +285,7 @@ def _check_apart(seen: TaskSet, unseen: TaskSet | None, first_use: str, second_u
     """Refuses two task sets that share functions. `eval` would too, but only after training."""
     if unseen is None:
         return
-    if shared := sorted(_functions(seen) & _functions(unseen)):
+    if shared := sorted(functions(seen) & functions(unseen)):
         raise BadInput(
             f"The recipe {first_use} {len(shared)} functions that it also {second_use}, such as "
             f"{shared[0]}. The score would flatter the model. Hold other projects out, or give "

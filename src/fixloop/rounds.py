@@ -1,73 +1,93 @@
-"""Training rounds: generate and train, then add the student's corrected rollouts and retrain."""
+"""Runs a recipe's training stages in order. Each is one round of collecting data and training."""
 
 from pathlib import Path
 
 from fixloop.config import Recipe, layout
-from fixloop.config.eval import ModelChoice
+from fixloop.config.recipe import Method
 from fixloop.console.progress import say
+from fixloop.data_gen.dataset.card import Generated
 from fixloop.data_gen.dataset.collect import NothingKept
 from fixloop.data_gen.generate import correct, generate
-from fixloop.eval.evaluate import evaluate
-from fixloop.eval.stats.summary import summarise
 from fixloop.storage.store import Record
 from fixloop.tasks.taskset import TaskSet
-from fixloop.train.qlora import train
+from fixloop.teaching import sampling
+from fixloop.training import train
 
 
 class Round(Record):
     number: int
+    method: Method
     adapter: str
     added: int
-    """Trajectories that this round added to those before it."""
-    clean_resolved: int | None = None
+    """Trajectories that this round added. GRPO stores none."""
+    clean_resolved: int | float | None = None
     reproducer_validity: float | None = None
-    """Both scores are measured on the validation tasks. None if there are none."""
+    """Both are the last checkpoint's scores on the validation tasks. None if there are none."""
 
 
-def run_rounds(
-    recipe: Recipe, training: TaskSet, validation: TaskSet | None, folder: Path
-) -> tuple[Round, ...]:
-    """Runs the recipe's rounds. Those after the first collect data by DAgger-style takeover.
+def run_rounds(recipe: Recipe, tasks: TaskSet, folder: Path) -> list[Round]:
+    """Runs the stages. Round 1 is stored in `folder`, and each later round in a subfolder.
 
-    Each adapter starts from the base model and is trained on all the data so far. Round 1 is stored
-    in `folder`, and each later round in a subfolder.
+    SFT and corrections train from the base, on all their data so far. DPO and GRPO go on from the
+    previous adapter.
     """
-    model, episode, teaching = recipe.model, recipe.episode, recipe.generation()
-    data: list[Path] = []
-    rounds: list[Round] = []
-    for number in range(1, recipe.rounds + 1):
-        place = folder / layout.round_name(number) if rounds else folder
-        label = f"Round {number} of {recipe.rounds}: " if recipe.rounds > 1 else ""
-        data.append(place / layout.DATA)
-        say(f"== {label}Trajectories: {data[-1]}")
-        if rounds:
-            student = Path(rounds[-1].adapter)
-            settings = teaching.model_copy(update={"seed": teaching.seed + number})
+    from fixloop.models.local.loading import free_memory
+
+    stages, rounds = recipe.plan(), list[Round]()
+    supervised: list[Path] = []
+    student: Path | None = None
+    spent: set[Method] = set()
+    for number, stage in enumerate(stages, 1):
+        if stage.method in spent:
+            continue
+        place = folder / layout.round_name(number) if number > 1 else folder
+        label = f"Round {number} of {len(stages)}: " if len(stages) > 1 else ""
+        data, adapter, added = place / layout.DATA, place / layout.ADAPTER, 0
+        if stage.method != "grpo":
+            say(f"== {label}Trajectories: {data}")
+            earlier = supervised if stage.is_supervised else []
             try:
-                made = correct(
-                    training, model, student, data[-1], settings, episode, recipe.eval, data[:-1]
-                )
+                made = _collect(recipe, number, tasks, student, data, earlier)
             except NothingKept as error:
-                say(f"{error} Round {number} has nothing to add, so the rounds end here.")
-                break
+                if not rounds:
+                    raise
+                say(f"{error} Round {number} has nothing to add, so {stage.method} ends here.")
+                spent.add(stage.method)
+                continue
+            say(made.describe())
+            added = made.kept
+        settings = recipe.training(number)
+        say(f"== {label}{settings.method.upper()}: {adapter}")
+        free_memory()  # Or the model of the last rollouts could still hold the GPU.
+        if stage.is_supervised:
+            supervised.append(data)
+            trained = train(supervised, recipe.model, adapter, settings)
+        elif stage.method == "dpo":
+            trained = train([data], recipe.model, adapter, settings, student)
         else:
-            made = generate(training, data[-1], teaching, episode)
-        say(made.describe())
-        adapter = place / layout.ADAPTER
-        say(f"== {label}QLoRA: {adapter}")
-        say(train(data, model, adapter, recipe.train).describe())
-        done = Round(number=number, adapter=str(adapter), added=made.kept)
-        if validation:
-            say(f"== {label}Validation: {place / layout.VALIDATION}")
-            tuned = ModelChoice(model=model, adapter=done.adapter)
-            run = evaluate(validation, tuned, place / layout.VALIDATION, recipe.eval, episode)
-            scores = summarise(run).model_dump(include={"clean_resolved", "reproducer_validity"})
-            done = done.model_copy(update=scores)
-            say(f"{label}{done.clean_resolved} of {len(run.episodes)} clean resolved.")
-        rounds.append(done)
-    return tuple(rounds)
+            trained = train(
+                [tasks.folder], recipe.model, adapter, settings, student, recipe.episode
+            )
+        say(trained.describe())
+        rounds.append(Round(number=number, method=stage.method, adapter=str(adapter), added=added))
+        if trained.no_signal != 1:  # Otherwise GRPO changed nothing.
+            student = adapter
+    return rounds
 
 
-def best(rounds: tuple[Round, ...]) -> Round:
-    """The round with most clean resolved tasks, then valid reproducers. Ties go to the earliest."""
-    return max(rounds, key=lambda each: (each.clean_resolved or 0, each.reproducer_validity or 0))
+def _collect(
+    recipe: Recipe,
+    number: int,
+    tasks: TaskSet,
+    student: Path | None,
+    folder: Path,
+    earlier: list[Path],
+) -> Generated:
+    """The round's data: the teacher's for SFT, and otherwise the student's, with takeovers."""
+    settings = recipe.generation(number)
+    if recipe.plan()[number - 1].method == "sft":
+        teacher = recipe.named_teacher()
+        return generate(tasks, folder, settings, recipe.episode, teacher, sampling(recipe))
+    settings = settings.model_copy(update={"seed": settings.seed + number})
+    terms = settings, recipe.episode, recipe.eval
+    return correct(tasks, recipe.model, student, folder, *terms, earlier)

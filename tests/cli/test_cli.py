@@ -16,7 +16,7 @@ eval_tasks = {{ sources = ["sample:routes"], count = 2 }}
 episode = {{ tools = "compact", max_turns = 8 }}
 generate = {{ perfect = true }}
 train = {{ max_steps = 3, accumulate = 1, learning_rate = 2e-3, dropout = 0 }}
-eval = {{ turn_tokens = 16 }}
+eval = {{ turn_tokens = 16, example = false }}
 """
 
 

@@ -24,6 +24,7 @@ from fixloop.cli import (
     mutate,
     real,
     show,
+    sweep,
     tasks,
     train,
 )
@@ -32,13 +33,15 @@ from fixloop.console.escaping import harmless, without_passwords
 from fixloop.console.progress import say
 from fixloop.errors import FixloopError, MachineFault, out_of_memory
 
+_STAGES = loop, generate, train, sweep, evaluate, grading, compare, show, export, fix, machine
+
 app = typer.Typer(
     help="From a folder of Python code to a tuned coding agent, and a verdict on it.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for stage in (loop, generate, train, evaluate, grading, compare, show, export, fix, machine):
+for stage in _STAGES:
     app.add_typer(stage.app)
 tasks.app.add_typer(mutate.app)
 tasks.app.add_typer(real.app)

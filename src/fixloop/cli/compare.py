@@ -112,7 +112,11 @@ def _contrast(text: str) -> tuple[str, str]:
 
 
 def show_comparison(
-    comparison: "Comparison", report: Path | None, as_json: bool, by: str | None = None
+    comparison: "Comparison",
+    report: Path | None,
+    as_json: bool,
+    by: str | None = None,
+    choices: Sequence[str] = (),
 ) -> None:
     """Prints the tables, the caveats and, last so that they stay on screen, the verdicts."""
     from fixloop.eval.report.tables import diagnoses, groups, tables
@@ -128,6 +132,7 @@ def show_comparison(
         *(trial.describe(name) for name, trial in comparison.example_trials.items()),
         *(f"Caveat: {caveat}" for caveat in comparison.caveats),
         *(pair.verdict for pair in comparison.pairs),
+        *choices,
         *([f"Report: {report}"] if report else []),
     ]
     fields = comparison.model_dump() | {"report": report and str(report)}

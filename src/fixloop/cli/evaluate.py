@@ -1,16 +1,16 @@
 """The command that scores a model."""
 
-from typing import Annotated
-
 import typer
-from typer import Option
 
 from fixloop.cli.compare import describe
 from fixloop.cli.flags import (
     Adapter,
+    AllowLeaks,
+    AllowOverlap,
     AsJson,
     Attempts,
     BaseUrl,
+    Batch,
     Calls,
     ContextTokens,
     Example,
@@ -23,11 +23,13 @@ from fixloop.cli.flags import (
     Output,
     Precision,
     Protocol,
+    Samples,
     Seed,
     Style,
     Tasks,
     Temperature,
     Tools,
+    TopP,
     TurnTokens,
     ViewLines,
     settings_of,
@@ -58,20 +60,14 @@ def evaluate(
     view_lines: ViewLines = None,
     turn_tokens: TurnTokens = None,
     context_tokens: ContextTokens = None,
-    samples: Annotated[int | None, Option(help="Episodes for each task.")] = None,
+    samples: Samples = None,
     attempts: Attempts = None,
     temperature: Temperature = None,
-    top_p: Annotated[
-        float | None, Option(help="Nucleus sampling: the probability mass kept.")
-    ] = None,
+    top_p: TopP = None,
     seed: Seed = None,
-    batch: Annotated[int | None, Option(help="Rollouts in progress at once.")] = None,
-    allow_leaks: Annotated[
-        bool | None, Option("--allow-leaks", help="Run tasks whose answer the agent can read.")
-    ] = None,
-    allow_overlap: Annotated[
-        bool | None, Option("--allow-overlap", help="Run tasks that the adapter was trained on.")
-    ] = None,
+    batch: Batch = None,
+    allow_leaks: AllowLeaks = None,
+    allow_overlap: AllowOverlap = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a model: a local one with or without an adapter, or one behind a server."""

@@ -52,6 +52,15 @@ Attempts = Annotated[
     int | None, Option(help="Episodes from which one patch is chosen, by visible evidence.")
 ]
 Seed = Annotated[int | None, Option(help="The random seed for sampling.")]
+Samples = Annotated[int | None, Option(help="Episodes for each task.")]
+TopP = Annotated[float | None, Option(help="Nucleus sampling: the probability mass kept.")]
+Batch = Annotated[int | None, Option(help="Rollouts in progress at once.")]
+AllowLeaks = Annotated[
+    bool | None, Option("--allow-leaks", help="Run tasks whose answer the agent can read.")
+]
+AllowOverlap = Annotated[
+    bool | None, Option("--allow-overlap", help="Run tasks that the adapter was trained on.")
+]
 Example = Annotated[
     bool | None, Option("--example/--no-example", help="Show a few-shot example before the issue.")
 ]

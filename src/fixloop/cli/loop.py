@@ -35,4 +35,5 @@ def run(
     from fixloop.config.changes import changed
 
     chosen = changed(load_recipe(recipe), swaps or (), keys or ())
-    show_comparison(pipeline.run(chosen, output), output / layout.REPORT, as_json)
+    outcome = pipeline.run(chosen, output)
+    show_comparison(outcome, output / layout.REPORT, as_json, choices=outcome.describe())

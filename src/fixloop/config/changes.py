@@ -2,9 +2,10 @@
 
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fixloop.config.eval import ModelChoice
 from fixloop.config.reading import validated
 from fixloop.config.recipe import Recipe
 from fixloop.errors import BadInput
@@ -16,11 +17,7 @@ def changed(recipe: Recipe, swaps: Sequence[str] = (), keys: Sequence[str] = ())
     """Applies `--seat` and then `--set`, so that a key can give a new model an adapter."""
     if not (swaps or keys):
         return recipe
-    fields = recipe.model_dump(exclude_unset=True)
-    # Read the attributes, because `model_dump` strips the credentials from a URL.
-    fields["policies"] = [
-        {key: getattr(policy, key) for key in policy.model_fields_set} for policy in recipe.policies
-    ]
+    fields = _fields(recipe)
     for swap in swaps:
         if not (found := re.fullmatch(r"([^=]+)=(.+?)(?:@(https?://.*))?", swap)):
             raise BadInput("Write --seat as NAME=MODEL, or as NAME=MODEL@URL for a served model.")
@@ -37,6 +34,26 @@ def changed(recipe: Recipe, swaps: Sequence[str] = (), keys: Sequence[str] = ())
     for change in keys:
         _set(fields, change)
     return validated(Recipe, fields, "The recipe, with its changes")
+
+
+def with_keys(recipe: Recipe, keys: Mapping[str, Any]) -> Recipe:
+    """Replaces top-level keys. A table of settings keeps the keys that the new one omits."""
+    fields = _fields(recipe)
+    for key, value in keys.items():
+        is_table = key in ("episode", "generate", "train", "eval") and isinstance(value, dict)
+        fields[key] = fields.get(key, {}) | value if is_table else value
+    return validated(Recipe, fields)
+
+
+def _fields(recipe: Recipe) -> dict[str, Any]:
+    def given(choice: ModelChoice) -> dict[str, Any]:
+        """Reads the attributes, because `model_dump` strips the credentials from a URL."""
+        return {key: getattr(choice, key) for key in choice.model_fields_set}
+
+    return recipe.model_dump(exclude_unset=True) | {
+        "policies": [*map(given, recipe.policies)],
+        "teacher": recipe.teacher if isinstance(recipe.teacher, str) else given(recipe.teacher),
+    }
 
 
 def _policy_config(fields: dict[str, Any], name: str) -> dict[str, Any]:

@@ -1,20 +1,31 @@
 """The recipe, which holds the settings of every stage."""
 
 import os
-from typing import Annotated, Self
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, PositiveInt, Tag, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    PositiveInt,
+    Tag,
+    field_validator,
+    model_validator,
+)
 
 from fixloop.config.episode import EpisodeSettings
-from fixloop.config.eval import EvalSettings, PolicyConfig
-from fixloop.config.generate import GenerateSettings
-from fixloop.config.layout import taken_by_validation
-from fixloop.config.reading import find_recipe, read_toml
+from fixloop.config.eval import EvalSettings, ModelChoice, PolicyConfig
+from fixloop.config.generate import GenerateSettings, Recovery
+from fixloop.config.layout import round_name
+from fixloop.config.reading import find_recipe, read_toml, validated
 from fixloop.config.tasks import MutateSettings
 from fixloop.config.train import TrainSettings
+from fixloop.errors import BadInput
 from fixloop.storage.store import Record
 
 BENCHMARKS = ("bench50", "heldout70", "real30")
+_SHAPE = {"rank", "alpha", "target_modules"}
 
 
 def _shape(tasks: object) -> str:
@@ -23,13 +34,48 @@ def _shape(tasks: object) -> str:
     return "(one)" if isinstance(tasks, str) else "(new)"
 
 
+def _shape_or_count(tasks: object) -> str:
+    return "(count)" if isinstance(tasks, int) else _shape(tasks)
+
+
+def _as_table(teacher: object) -> object:
+    is_name = isinstance(teacher, str) and teacher not in ("auto", "guided", "self")
+    return {"model": teacher} if is_name else teacher
+
+
 _New = Annotated[MutateSettings, Tag("(new)")]
 _Named = Annotated[str, Tag("(one)")]
 _Parts = tuple[Annotated[_New | _Named, Discriminator(_shape)], ...]
-Tasks = Annotated[
-    _New | _Named | Annotated[_Parts, Field(min_length=1), Tag("(several)")], Discriminator(_shape)
-]
+_Several = Annotated[_Parts, Field(min_length=1), Tag("(several)")]
+_Count = Annotated[int, Field(ge=0, strict=True), Tag("(count)")]
+Tasks = Annotated[_New | _Named | _Several, Discriminator(_shape)]
 """Tasks to make, a set that exists (a folder, or a packaged set's name), or a list of either."""
+
+Teacher = Annotated[
+    Annotated[Literal["auto", "guided", "self"], Tag("(one)")]
+    | Annotated[ModelChoice, Tag("(model)")],
+    Discriminator(lambda teacher: "(one)" if isinstance(teacher, str) else "(model)"),
+    BeforeValidator(_as_table),
+]
+"""With "auto", a pilot chooses between the next two. Any other string names a local model."""
+Method = Literal["sft", "corrections", "dpo", "grpo"]
+
+
+class Stage(Record):
+    """One `[[stages]]` table of a recipe."""
+
+    method: Method
+    train: dict[str, Any] = Field(default_factory=dict)
+    """The keys of [train] that this stage overrides."""
+
+    @property
+    def is_supervised(self) -> bool:
+        return self.method in ("sft", "corrections")
+
+
+def is_for_guided(settings: GenerateSettings) -> bool:
+    """Whether the settings say which errors to inject, as only the guided teacher does."""
+    return settings.perfect or settings.recovery != Recovery()
 
 
 class Recipe(Record):
@@ -37,9 +83,15 @@ class Recipe(Record):
     train_tasks: Tasks | None = None
     eval_tasks: Tasks | None = None
     """Only `run` needs `train_tasks` and `eval_tasks`. A recipe for a model alone has neither."""
-    validation_tasks: Tasks | None = None
-    """The tasks on which the best round is picked."""
+    validation_tasks: Annotated[
+        _New | _Named | _Several | _Count, Discriminator(_shape_or_count)
+    ] = 50
+    """The tasks on which the model is chosen, or the most to hold out of the training tasks."""
+    teacher: Teacher = "auto"
+    pilot_tasks: PositiveInt = 20
     rounds: PositiveInt = 1
+    """Short for these `stages`: SFT, then corrections in each later round."""
+    stages: tuple[Stage, ...] = ()
     episode: EpisodeSettings = EpisodeSettings()
     generate: GenerateSettings = GenerateSettings()
     train: TrainSettings = TrainSettings()
@@ -52,17 +104,43 @@ class Recipe(Record):
     contrasts: tuple[tuple[str, str], ...] = ()
     """The (baseline, policy) pairs to compare. By default, each policy against the first."""
 
-    def generation(self) -> GenerateSettings:
-        """The settings with which `run` generates data.
+    def plan(self) -> tuple[Stage, ...]:
+        """The training stages, in order."""
+        later = [Stage(method="corrections")] * (self.rounds - 1)
+        return self.stages or (Stage(method=self.train.method), *later)
+
+    def training(self, number: int) -> TrainSettings:
+        """A round's settings: [train], less what suits another method, with its stage's keys."""
+        stage = self.plan()[number - 1]
+        method = "sft" if stage.method == "corrections" else stage.method
+        fields = self.train.for_method(method).model_dump(exclude_unset=True)
+        if method == "grpo":
+            fields.setdefault("turn_tokens", self.eval.turn_tokens)
+        if number > 1 and not stage.is_supervised:
+            if fixed := _SHAPE & stage.train.keys():
+                raise BadInput(
+                    f"Round {number} goes on from an adapter, and keeps its {min(fixed)}."
+                )
+            fields |= self.training(number - 1).model_dump(include=_SHAPE)
+        return validated(TrainSettings, fields | stage.train, f"Round {number}, train")
+
+    def generation(self, number: int = 1) -> GenerateSettings:
+        """The settings with which `run` generates a round's data.
 
         Unless training splits long trajectories, they default to training's token limit and
         tokenizer, so that generation shortens what training would drop.
         """
-        if self.train.too_long == "split":
+        if (train := self.training(number)).too_long == "split":
             return self.generate
-        max_tokens = self.generate.max_tokens or self.train.max_tokens
+        max_tokens = self.generate.max_tokens or train.max_tokens
         tokenizer = self.generate.tokenizer or self.model
         return self.generate.model_copy(update={"max_tokens": max_tokens, "tokenizer": tokenizer})
+
+    def named_teacher(self) -> ModelChoice | None:
+        """The model that the recipe names as its teacher, if it names one."""
+        if isinstance(self.teacher, ModelChoice):
+            return self.teacher
+        return ModelChoice(model=self.model) if self.teacher == "self" else None
 
     @field_validator("policies")
     @classmethod
@@ -72,14 +150,34 @@ class Recipe(Record):
         return policies
 
     @model_validator(mode="after")
+    def _stages_can_run(self) -> Self:
+        if self.stages and self.rounds > 1:
+            raise ValueError("give rounds or stages, not both. A round is a corrections stage")
+        for before, stage in pairwise(self.plan()):
+            if stage.method == "sft":
+                raise ValueError("stages: only the first may be sft. Use corrections for more data")
+            if stage.is_supervised and not before.is_supervised:
+                raise ValueError(
+                    "stages: corrections train from the base, which would discard "
+                    f"{before.method}. Put them before it"
+                )
+        for number, stage in enumerate(self.plan(), 1):
+            if "method" in stage.train:
+                raise ValueError("stages: give method beside train, not in it")
+            self.training(number)
+        if self.named_teacher() and self.plan()[0].method != "sft":
+            raise ValueError("teacher: only an sft stage has a teacher, and there is none")
+        return self
+
+    @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if self.rounds > 1 and not self.validation_tasks:
-            raise ValueError("rounds needs validation_tasks, to pick the best round on")
         sets = self.validation_tasks
         if any(name in BENCHMARKS for name in (sets if isinstance(sets, tuple) else [sets])):
-            raise ValueError("validation_tasks: pick a round on other tasks, never on a benchmark")
+            raise ValueError("validation_tasks: choose on other tasks, never on a benchmark")
+        if self.named_teacher() and is_for_guided(self.generate):
+            raise ValueError("generate.perfect and generate.recovery need the guided teacher")
         names = [policy.name for policy in self.policies]
-        if sets and (taken := {*names} & taken_by_validation(self.rounds)):
+        if taken := {*names} & {*map(round_name, range(2, len(self.plan()) + 1))}:
             raise ValueError(
                 f"policies: {min(taken)} is the name of another stage's output. Choose another"
             )
@@ -98,25 +196,27 @@ def load_recipe(name: str) -> Recipe:
         folder = os.path.join(path.parent, os.path.expanduser(source))
         return os.path.realpath(folder) if os.path.isdir(folder) else source
 
-    def located(tasks: Tasks | None) -> object:
+    def located(tasks: Tasks | int | None) -> object:
         if isinstance(tasks, MutateSettings):
             return tasks.model_copy(update={"sources": tuple(map(locate, tasks.sources))})
         if isinstance(tasks, str):
             return tasks if tasks in BENCHMARKS else locate(tasks)
-        return tasks and tuple(map(located, tasks))
+        return tuple(map(located, tasks)) if isinstance(tasks, tuple) else tasks
 
-    def located_policy(policy: PolicyConfig) -> PolicyConfig:
+    def located_model(choice: ModelChoice) -> ModelChoice:
         names = (
-            {"style": policy.style}
-            if policy.base_url
-            else {"model": policy.model, "adapter": policy.adapter}
+            {"style": choice.style}
+            if choice.base_url
+            else {"model": choice.model, "adapter": choice.adapter}
         )
-        return policy.model_copy(update={key: locate(name) for key, name in names.items() if name})
+        return choice.model_copy(update={key: locate(name) for key, name in names.items() if name})
 
+    teacher = recipe.teacher
     return recipe.model_copy(
         update={
             "model": locate(recipe.model),
-            "policies": tuple(map(located_policy, recipe.policies)),
+            "policies": tuple(map(located_model, recipe.policies)),
+            "teacher": teacher if isinstance(teacher, str) else located_model(teacher),
             "train_tasks": located(recipe.train_tasks),
             "validation_tasks": located(recipe.validation_tasks),
             "eval_tasks": located(recipe.eval_tasks),

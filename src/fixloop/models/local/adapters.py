@@ -9,7 +9,7 @@ import peft
 import torch
 from safetensors import SafetensorError, safe_open
 
-from fixloop.errors import BadInput
+from fixloop.errors import BadInput, UselessAdapter
 
 _PROBE_TOKENS = 16
 
@@ -27,12 +27,12 @@ def adapted(base: Any, adapter: Path | None) -> Any:
         tuned = _attach(model, adapter)
         model = tuned.merge_and_unload() if on_cpu else tuned.get_base_model()
         if (after := _probe(model)).isnan().any():
-            raise BadInput(
+            raise UselessAdapter(
                 f"With the adapter {adapter}, the model's scores are not numbers. Its training "
                 "diverged: train it again with a lower learning rate."
             )
         if torch.equal(before, after):
-            raise BadInput(
+            raise UselessAdapter(
                 f"The adapter {adapter} changes nothing: the model's scores are the same without "
                 "it. Check that it was trained, with a learning rate above zero."
             )
