@@ -43,7 +43,10 @@ def write_bug(model: Model, draft: Candidate, tree: Tree, seed: int) -> Candidat
     if reply is None:
         raise Unusable("the function does not fit the model's context", slot.function)
     old = file.utf8[slot.start : slot.end].decode()
-    body = _body(reply, function, old)
+    try:
+        body = _body(reply, function, old)
+    except (tokenize.TokenError, SyntaxError) as error:  # A newer Python's f-string may cause it.
+        raise Unusable("the model's code cannot be read", f"{error}\n{reply[:500]}") from error
     if len(_CONFESSION.findall(body)) > len(_CONFESSION.findall(old)):
         raise Unusable("the model's code points out its bug", body)
     try:

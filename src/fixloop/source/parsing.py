@@ -4,14 +4,21 @@ import ast
 import threading
 import warnings
 
+from fixloop.source.newer_syntax import parse_newer
+
 # Two threads in `ast.parse` at once can raise SystemError on Python 3.11 (cpython#106905).
 _LOCK = threading.RLock()
 
 
 def parse_python(source: bytes | str) -> ast.Module:
-    """As `ast.parse`, without its warnings about the source."""
+    """As `ast.parse`, without its warnings about the source, and with newer Pythons' syntax."""
     with _LOCK, warnings.catch_warnings(action="ignore"):
-        return ast.parse(source)
+        try:
+            return ast.parse(source)
+        except SyntaxError:
+            if module := parse_newer(source):
+                return module
+            raise
 
 
 def parse_expression(source: str) -> ast.expr:
