@@ -22,13 +22,14 @@ from fixloop.data_gen.reproducers.slicing.suite import (
 )
 from fixloop.data_gen.syntax import Function, parse, words
 from fixloop.runtime.pytest_modules import folder_for
-from fixloop.runtime.testrun import function_of, is_test_module
+from fixloop.runtime.testrun import function_of, is_test_file, is_test_module
 from fixloop.source.parsing import parse_expression
 from fixloop.source.tree import Tree
 
-Extent = Literal["needed", "whole", "fixtures"]
+Extent = Literal["needed", "whole", "fixtures", "collection"]
 """What a module keeps: the definitions that its test needs, or all of the file's. `fixtures` is
-`whole` with the fixtures requested in the test's body, so that a bug which breaks one fails it."""
+`whole` with the fixtures requested in the test's body, so that a bug which breaks one fails it.
+`collection` makes a test of a statement that runs as the file is imported, for the same reason."""
 EXTENTS: tuple[Extent, ...] = get_args(Extent)
 
 MOST_CASES, MOST_ENDS = 6, 3
@@ -43,19 +44,49 @@ def reductions(
     """Pytest modules for a test: for each likely case, the test up to each of its first checks."""
     path, *scope = function_of(test).split("::")
     statements = [*_flattened(tree, path, set())]
+    folder = PurePosixPath(path).parent
+    header = f"# {folder}/test_issue.py\n"
+    if extent == "collection":
+        return [header + source for source in _import_steps(tree, path, statements)]
     if not scope or not (found := _find(statements, scope)):
         return []
     classes, function = found
     others = {name: file for name, file in tree.items() if name != path}
-    folder, sources = PurePosixPath(path).parent, []
+    sources = []
     for case in islice(_cases(function, scope[-1], statements, parameters), MOST_CASES):
         for body in _beginnings(case.body):
             shown = _bare(case, body, extent)
             source = _module(statements, classes, function, shown, extent)
             # A line that names the folder hints at the bug's place, so it is a last resort.
             is_found = extent == "needed" and folder_for(source, others) == folder
-            sources.append(source if is_found else f"# {folder}/test_issue.py\n{source}")
+            sources.append(source if is_found else header + source)
     return [*dict.fromkeys(sources)]
+
+
+def _import_steps(tree: Tree, path: str, statements: Sequence[ast.stmt]) -> Iterator[str]:
+    """A module for each step of a file's import that may call the project."""
+
+    def steps(statement: ast.stmt) -> Iterator[ast.stmt]:
+        if isinstance(statement, ast.ImportFrom):
+            is_helper = is_test_file(imported_file(tree, path, statement) or "")
+            yield from [statement] if is_helper and statement.names[0].name != "*" else []
+        elif isinstance(statement, Function | ast.ClassDef) and _is_test(statement):
+            marks = (mark for mark in statement.decorator_list if isinstance(mark, ast.Call))
+            parts: list[ast.stmt] = [ast.Expr(given) for mark in marks for given in mark.args]
+            for part in parts + (statement.body if isinstance(statement, ast.ClassDef) else []):
+                yield from steps(part)
+        elif isinstance(statement, Function):
+            is_decorated = statement.decorator_list and not _takes_fixtures(statement)
+            yield from [statement] if is_decorated else []
+        elif any(isinstance(node, ast.Call | ast.ClassDef) for node in ast.walk(statement)):
+            yield statement
+
+    (empty,) = code("def test(): pass")
+    assert isinstance(empty, Function)
+    for at, statement in enumerate(statements):
+        for step in steps(statement):
+            shown = _bare(empty, [step], "needed")
+            yield _module([*statements[:at], empty], [], empty, shown, "needed")
 
 
 def _flattened(tree: Tree, path: str, read: set[str]) -> Iterator[ast.stmt]:

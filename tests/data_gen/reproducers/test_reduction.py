@@ -25,6 +25,8 @@ async def double(n):
     return n * 2
 def opened(rows):
     return rows[0]
+def unit(name):
+    return {"m": 1}[name.lower()]
 """
 CONFTEST = """\
 import pytest
@@ -74,6 +76,8 @@ TREE = tree_of(
         "lib.py": SOURCE,
         "tests/test_base.py": BASE,
         "tests/test_classes.py": CLASSES,
+        "tests/test_units.py": "import lib\nNAME = 'M'\nSIZE = lib.unit(NAME)\n"
+        "def test_name():\n    assert lib.__name__ == 'lib'\n",
         "tests/files/conftest.py": CONFTEST,
         "tests/files/test_files.py": FILES,
         "tests/files/a.txt": "1\n2\n",
@@ -120,6 +124,12 @@ def made(injector, function, old, new):
 def test_a_bug_that_breaks_a_fixture_is_shown_by_a_test_that_asks_for_it(injector):
     entry = made(injector, "opened", "[0]", "[1]")
     assert entry.symptom == "IndexError" and "getfixturevalue('first')" in entry.reproducer
+
+
+def test_a_bug_that_only_stops_a_test_file_from_importing_makes_a_task(injector):
+    entry = made(injector, "unit", ".lower()", "")
+    assert entry.symptom == "KeyError" and "    SIZE = lib.unit(NAME)" in entry.reproducer
+    assert entry.fail_to_pass == ("tests/test_units.py::test_name",)
 
 
 def test_an_async_subtest_makes_a_task_whose_other_rows_stay_hidden(injector):
