@@ -18,10 +18,9 @@ from fixloop.data_gen.project.indexes import find_sources
 from fixloop.data_gen.project.manifests import Table, at, project_table, read_toml
 from fixloop.errors import BadInput
 from fixloop.runtime.testrun import is_test_module
+from fixloop.source.tree import OUTSIDE as OUTSIDE
 from fixloop.source.tree import File, Tree
 
-OUTSIDE = ".workspace"
-"""The folder of a tree that holds what the project needs from outside its own folder."""
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
 _ASIDE = re.compile(r"(^|/)(tests?|docs?|examples?|samples?|templates?|fixtures|benchmarks?)/")
 _ROOT = r"(?:\$\{PROJECT_ROOT\}|\{root:uri\}|\{tox_?(?:ini_?dir|root)\})/"

@@ -9,7 +9,7 @@ from fixloop.errors import BadInput
 from fixloop.source.patch import apply, changed_paths, diff
 from fixloop.source.patch.diff import text_diff
 from fixloop.source.secrets import Redacted
-from fixloop.source.tree import Tree
+from fixloop.source.tree import OUTSIDE, Tree
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,12 @@ def deliver(copy: Redacted, patch: str, prefix: str) -> Delivery:
         )
         for path in changed_paths(copy.tree, masked)
     )
+    if outside := [p for p in changed_paths(copy.tree, masked) if p.startswith(f"{OUTSIDE}/")]:
+        doubt = (
+            f"the patch changes {outside[0]}, a copy from outside the project's folder "
+            "(give the folder that holds both)"
+        )
+        return Delivery(shown, doubts=(doubt,))
     try:
         real = copy.unmask(masked)
     except BadInput as error:

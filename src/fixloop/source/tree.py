@@ -19,6 +19,8 @@ from fixloop.errors import BadInput
 MAX_BYTES, MAX_FILES = 512 * 2**20, 100_000
 MTIME = 946684800
 """The time of every file in a job. Not zero: zipfile refuses dates before 1980."""
+OUTSIDE = ".workspace"
+"""The folder of a tree that holds what the project needs from outside its own folder."""
 _NAMES_CODEC = re.compile(rb"\xef\xbb\xbf|(?:.*\n)?[ \t\f]*#.*coding")
 _OUTSIDE = re.compile(r"/(?:\.|\.\.|\.git|)/")
 _LONGEST_NAME, _LONGEST_PATH = 255, 4000

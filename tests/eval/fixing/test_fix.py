@@ -184,6 +184,18 @@ def test_a_patch_may_not_spread_a_secret(repo):
     assert not delivery.patch and "copies a masked secret" in delivery.doubts[0]
 
 
+@pytest.mark.parametrize("name", ["lib.py", "new.py"])
+def test_a_patch_of_a_sibling_package_is_shown_but_neither_saved_nor_applied(repo, name):
+    write(repo.parent / "lib", {"pyproject.toml": "[project]\nname = 'lib'", "lib.py": BUGGY})
+    write(repo, {"requirements.txt": "-e ../lib"})
+    copy = copy_project(repo)
+    assert ".workspace/lib/lib.py" in copy.tree
+    edits = tree_of({"calc.py": FIXED, f".workspace/lib/{name}": FIXED})
+    delivery = deliver(copy, diff(copy.tree, {**copy.tree, **edits}), "")
+    assert name in delivery.shown and not (delivery.patch or delivery.unmasked)
+    assert f"lib/{name}, a copy from outside" in delivery.doubts[0]
+
+
 def test_applying_keeps_the_owner_and_the_mode(repo):
     owner = (1234, 4321) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
     os.chown(repo / "calc.py", *owner)
