@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fixloop.data_gen.injection.mutation import Mutation, line_starts, unreadable
 from fixloop.data_gen.syntax import Function, parse
@@ -24,7 +25,8 @@ def missing_bodies(source: bytes) -> Iterator[Mutation]:
         ending = lines[last - 1][len(lines[last - 1].rstrip(b"\r\n")) :]
         text = indentation(lines[body[0].lineno - 1]) + b"raise NotImplementedError" + ending
         start, end = starts[first - 1], starts[last]
-        yield Mutation("missing_body", name, first, start, end, text, statement=body[0].lineno)
+        bug = Mutation("missing_body", name, first, start, end, text, statement=body[0].lineno)
+        yield replace(bug, is_unspecified=not ast.get_docstring(function))
 
 
 def statements(function: Function) -> list[ast.stmt]:

@@ -12,10 +12,9 @@ from fixloop.data_gen.injection.indirect import is_indirect
 from fixloop.data_gen.injection.mutation import Mutation, apply_all, mutations, unreadable
 from fixloop.data_gen.project.coverage import Coverage
 from fixloop.data_gen.project.layout import source_files
-from fixloop.data_gen.project.workspace import OUTSIDE
 from fixloop.data_gen.syntax import parse
 from fixloop.runtime.testrun import function_of, is_test_file
-from fixloop.source.tree import File, Tree
+from fixloop.source.tree import OUTSIDE, File, Tree
 from fixloop.storage.store import digest
 from fixloop.tasks.overlap import function_key, outer_functions, split_of
 from fixloop.tasks.taskset import Origin
@@ -157,11 +156,12 @@ def _usable(
     bodies = [*missing_bodies(source)]
     # A draft's text only makes its id differ from the others'.
     drafts = (
-        replace(body, bug_class="model_written", text=b"%d" % number)
+        replace(body, bug_class="model_written", text=b"%d" % number, is_unspecified=False)
         for body in bodies
         for number in range(DRAFTS)
     )
-    found = chain(mutations(source, settings.seed), bodies, drafts)
+    removals = (body for body in bodies if settings.classes or not body.is_unspecified)
+    found = chain(mutations(source, settings.seed), removals, drafts)
     return [
         bug
         for function, bugs in groupby(found, lambda bug: bug.function)
@@ -206,7 +206,7 @@ class _Reach:
         parts = (f"{bug.start}:{bug.end}:{bug.text!r}" for _, bug in group)
         bugs = tuple(bug if path == first else replace(bug, path=path) for path, bug in group)
         name = f"{project}-{digest(*versions, *parts)[:10]}"
-        return Candidate(name, first, bugs, self._handicap(group))
+        return Candidate(name, first, bugs, self._handicap(group) + 50 * bugs[0].is_unspecified)
 
     def _handicap(self, group: Sequence[_Placed]) -> int:
         """Puts back a bug that only a direct call shows, and two that no one test runs."""

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fixloop.audit.leaks import audit_task
-from fixloop.config import MutateSettings
+from fixloop.config import BUG_CLASSES, MutateSettings
 from fixloop.config.tasks import IssueForm
 from fixloop.console.progress import say
 from fixloop.data_gen.injection.bug import InjectedBug, Shown, reproducer_of, visible, withhold
 from fixloop.data_gen.injection.candidates import Candidate, Revert, candidates, unusable
+from fixloop.data_gen.injection.guessable import unguessable
 from fixloop.data_gen.injection.mutation import Mutation
 from fixloop.data_gen.injection.reporting import Reporter
 from fixloop.data_gen.injection.validator import Outcome, Validator
@@ -123,6 +124,10 @@ class Injector:
         shown = self._forms(told, [*map(reporter.forms, told)], buggy, chance)
         injected = InjectedBug(candidate, tuple(hidden), failing, shown, beyond)
         entry = injected.entry(self.baseline.project.name, self.baseline.tree, self._stored_as)
+        if candidate.mutations[0].bug_class not in BUG_CLASSES and (
+            text := unguessable(entry.issue, visible(buggy, hidden), self.baseline.tree, failing)
+        ):
+            raise _InvalidBug("the hidden tests need text that nothing shows", repr(text))
         self._audit(entry, buggy)
         return Made(entry, injected)
 

@@ -1,7 +1,6 @@
 """Lists the mutations of a source file. Each replaces one span of bytes, so formatting is kept."""
 
 import ast
-import platform
 import random
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -44,6 +43,8 @@ class Mutation:
     """The first line of the mutated statement."""
     path: str | None = None
     """The mutated file, if it is not the candidate's first."""
+    is_unspecified: bool = False
+    """Whether it removes the body of a function that has no docstring."""
 
     @property
     def name(self) -> str:
@@ -77,7 +78,7 @@ def unreadable(source: bytes) -> str | None:
         parse_python(source)
     except (SyntaxError, ValueError, RecursionError) as error:
         cause = str(error).replace("(<unknown>, ", "(")
-        return f"Python {platform.python_version()}, which runs fixloop, cannot parse it: {cause}"
+        return f"no installed Python can parse it: {cause}"
     return None
 
 

@@ -9,6 +9,7 @@ import pytest
 from fixloop import api
 from fixloop.config import MutateSettings
 from fixloop.data_gen.injection.bodies import missing_bodies
+from fixloop.data_gen.injection.guessable import unguessable
 from fixloop.data_gen.injection.indirect import uses_private_names
 from fixloop.data_gen.injection.inject import Dropped
 from fixloop.data_gen.sets.check import check
@@ -17,6 +18,7 @@ from fixloop.runtime import environment
 from fixloop.runtime.testrun import run_tests
 from fixloop.storage.store import REJECTED, read_records
 from fixloop.tasks.taskset import TaskSet
+from support.calc import tree_of
 from support.repositories import commit, git
 from support.servers import completion, serving
 
@@ -93,6 +95,8 @@ def test_the_default_mix_has_each_kind_and_every_task_is_sound(project, tmp_path
         task, key = tasks.task(kinds[kind].id), tasks.key(kinds[kind].id)
         cold = run_tests(environment.build(task.environment), {**task.tree, **key.hidden})
         assert {*cold.failed} == {*key.fail_to_pass}
+    removed = {e.functions for e in tasks.entries.values() if e.bug_class == "missing_body"}
+    assert removed == {("till/rates.py::levy",)}  # No other has a docstring.
     spanning = kinds["multi_file"]
     assert spanning.difficulty.files == 2 and "Two things" not in spanning.issue
     assert [task["difficulty"] for task in listing["tasks"]] == [
@@ -200,6 +204,16 @@ def test_a_missing_body_leaves_the_signature_and_docstring_only(before, after):
     first = next(missing_bodies(before.encode()), None)
     expected = after and after.replace("@", "raise NotImplementedError").encode()
     assert (first and first.apply(before.encode())) == expected
+
+
+def test_a_message_that_only_the_fix_and_a_hidden_test_hold_cannot_be_guessed():
+    tests = "def test_a():\n  with raises(match='bad unit'): f('x')\ndef test_b(): f('metres')"
+    source = "def f(u):\n  if u != 'metres': raise ValueError(f'A bad unit: {u}')"
+    fixed = tree_of({"a.py": source, "test_a.py": tests})
+    shown, failing = tree_of({"a.py": "def f(u): pass"}), ["test_a.py::test_a[1]"]
+    assert unguessable("It fails.", shown, fixed, failing) == "bad unit"
+    assert not unguessable("It should say `bad unit`.", shown, fixed, failing)
+    assert not unguessable("", tree_of({"a.py": "def f(u): 'Says bad unit.'"}), fixed, failing)
 
 
 @pytest.mark.parametrize(
