@@ -100,7 +100,6 @@ def test_harbor_starts_the_same_services(stored, programs, tmp_path):
         archive.extractall(tmp_path / "work", filter="data")
     built = build(stored.task("calc").environment)
     mounts = {str(e.folder): e.folder for e in built.exposed() if e.folder.parts[1] != "usr"}
-    mounts |= {path: folder for found in programs for path, folder in found.mounts().items()}
     path = [built.folder / "bin", *(found.folder for found in programs), "/usr/bin", "/bin"]
     grade = "/fixloop/tests/test.sh >/tmp/log 2>&1; cat /tmp/reward.txt"
     job = Job(  # In a sandbox, since the export's servers take their usual ports.
@@ -119,7 +118,7 @@ def test_no_data_passes_between_forks():
     assert len(baseline.project.passing) == 4  # None is taken for flaky.
     edits = [("visits 1", "visits 2"), ("return 1", "return 2"), ("> 0", ">= 1")]
     mutants = [tree | tree_of({"counter.py": COUNTER.replace(*edit)}) for edit in edits]
-    assert Validator(baseline).outcomes(mutants) == [
+    assert [outcome[:2] for outcome in Validator(baseline).outcomes(mutants)] == [
         (("tests/test_counter.py::test_few",), "suite"),  # It never runs the changed line.
         (("tests/test_counter.py::test_size",), "covering"),
         ((), "suite"),
@@ -205,3 +204,11 @@ def test_made_up_secrets_pass_and_the_last_value_wins():
     lock = lock_with(env=["SECRET_KEY=a", f"DATABASE_URL={url}", "SECRET_KEY=changethis"])
     assert lock.env == (("DATABASE_URL", url), ("SECRET_KEY", "changethis"))
     assert lock_with().model_dump().keys().isdisjoint({"env", "setup", "services"})
+
+
+@pytest.mark.parametrize(("name", "own"), [("redis", []), ("postgres", ["share/postgresql"])])
+def test_a_server_in_the_home_folder_does_not_bring_the_users_data(tmp_path, name, own):
+    for folder in ("bin", "lib", "share/keyrings", "share/postgresql"):
+        (tmp_path / folder).mkdir(parents=True)
+    mounts = services.Installed(services.SERVICES[name], tmp_path / "bin", "1").mounts()
+    assert [*mounts.values()] == [tmp_path / folder for folder in ("bin", "lib", *own)]

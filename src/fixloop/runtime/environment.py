@@ -12,9 +12,10 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from fixloop.errors import BadInput
+from fixloop.runtime import services
 from fixloop.runtime.extensions import extension_modules
 from fixloop.runtime.interpreters import interpreter
-from fixloop.runtime.launcher import launch
+from fixloop.runtime.launcher import WITHOUT_PROJECT_CODE, launch
 from fixloop.runtime.packages import install, is_project, with_hashes
 from fixloop.sandbox import SANDBOX, SUPPORT, WORK, Exposure, Job, Limits, Owner, Result
 from fixloop.sandbox.slots import discount, slot
@@ -61,7 +62,8 @@ class Environment:
         support = {**_programs(), **metadata_files(self.lock), **texts}
         paths = [os.path.normpath(f"{WORK}/{path}") for path in self.lock.import_paths]
         paths.append(SUPPORT)  # So that a process that a test starts finds the metadata too.
-        tree = {**built_files(self.lock, tree), **tree}
+        if program not in WITHOUT_PROJECT_CODE:
+            tree = {**built_files(self.lock, tree), **tree}
         if self.history:
             tree = {**tree, ".git": File(b"gitdir: %b\n" % os.fsencode(self.history))}
         job = Job(
@@ -85,7 +87,10 @@ class Environment:
 
     def exposed(self) -> tuple[Exposure, ...]:
         """The host's folders that a program can read."""
-        return SANDBOX.exposes(self._mounts())
+        mounts = self._mounts()
+        for name, version in self.lock.services:
+            mounts |= services.find(name, version).mounts()
+        return SANDBOX.exposes(mounts)
 
     def _mounts(self) -> dict[str, Path]:
         # Only bin and lib: a conda prefix also holds other environments and a package cache.

@@ -18,7 +18,7 @@ SETUP_FAILED = "The setup command failed. It"
 SETUP_SECONDS = 300
 _LEAST_SECONDS = 5
 
-_WITHOUT_PROJECT_CODE = ("fixloop_compile",)
+WITHOUT_PROJECT_CODE = ("fixloop_compile",)
 _DESPITE_FAILED_SETUP = ("fixloop_shell",)
 """An agent that broke the setup needs its shell to mend it."""
 _took: dict[EnvironmentLock, float] = {}
@@ -54,7 +54,7 @@ def launch(lock: EnvironmentLock, program: str, job: Job) -> Result:
 
     A server that does not start raises MachineFault. A failed setup is the job's own failure.
     """
-    if program in _WITHOUT_PROJECT_CODE:
+    if program in WITHOUT_PROJECT_CODE:
         return run_shared(SANDBOX, job)
     job = replace(job, variables={**job.variables, **variables(lock)})
     if not (lock.setup or lock.services):

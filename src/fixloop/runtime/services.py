@@ -87,7 +87,11 @@ class Installed:
         if self.folder.is_relative_to("/usr/lib") or self.folder.parent == Path("/usr"):
             return {}
         # Not the whole prefix: conda's also holds other environments and a package cache.
-        parts = [self.folder.with_name(name) for name in (self.folder.name, "lib", "share")]
+        parts, share = [self.folder, self.folder.with_name("lib")], self.folder.with_name("share")
+        # Only PostgreSQL's own part of a shared prefix: ~/.local/share holds the user's logins.
+        if self.service is _POSTGRES:
+            is_own = share.with_name("conda-meta").exists() or (share / "postgres.bki").exists()
+            parts += [share] if is_own else sorted(share.glob("postgresql*"))
         return {str(part): part for part in parts if part.is_dir()}
 
 
