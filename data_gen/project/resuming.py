@@ -5,7 +5,7 @@ from pathlib import Path
 from fixloop.config.environment import Overrides
 from fixloop.data_gen.project.baseline import Baseline, measure
 from fixloop.runtime.environment import build
-from fixloop.source.tree import Tree, pack
+from fixloop.source.tree import Tree, pack_chunks
 from fixloop.storage.cache import section
 from fixloop.storage.store import MANIFEST, Manifest, Record, digest, write_whole
 from fixloop.tasks.projects import Project
@@ -27,7 +27,7 @@ def measure_once(
     """
     begun = Manifest.model_validate_json((folder / MANIFEST).read_bytes()).created
     given = overrides.model_dump_json(include={*Overrides.model_fields})
-    key = digest(str(folder.resolve()), begun, name, source, given, pack(tree))
+    key = digest(str(folder.resolve()), begun, name, source, given, pack_chunks(tree))
     path = section("baselines") / f"{key}.json"
     if path.exists():
         kept = _Measured.model_validate_json(path.read_bytes())

@@ -22,6 +22,8 @@ class Workspace:
     def __init__(self, task: Task) -> None:
         self.task = task
         self.environment = replace(environment.build(task.environment), owner=Owner())
+        # Before any edit: a build may run the project's Python, and other tasks share its result.
+        environment.built_files(task.environment, task.tree)
         if task.history:
             self.environment = replace(self.environment, history=git_folder(task.history))
         self.tree: dict[str, File] = dict(task.tree)
