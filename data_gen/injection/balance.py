@@ -49,10 +49,14 @@ class Balance:
         turn = next(self._turns(), None)
         return self._best(turn, 1, Counter())[0] if turn else None
 
+    def due(self, tasks: int) -> Counter[tuple[str, int]]:
+        """How many of the next `tasks` tasks each bug class of each project will probably give."""
+        return Counter(islice(self._turns(), tasks))
+
     def likely(self, tasks: int, tried: Container[str]) -> Iterator[Pick]:
         """Untried candidates that the next `tasks` tasks will probably come from."""
         taken = Counter[object]()  # Otherwise every class would bet on the same few functions.
-        for turn, count in Counter(islice(self._turns(), tasks)).items():
+        for turn, count in self.due(tasks).items():
             tries = min((self._missed[turn] + self._kept[turn] + 2) / (self._kept[turn] + 2), 12)
             picks = self._best(turn, math.ceil(count * tries), taken)
             taken.update((at, name) for at, each in picks[:count] for name in each.functions)

@@ -2,7 +2,7 @@
 
 import ast
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fixloop.audit.leaks import audit_task
@@ -34,6 +34,8 @@ UNSTABLE = "it fails differently each time"
 LEAKS = "it leaks"
 _SHOWN = 1500
 """The most characters of a finding, and of the change, that a rejection keeps."""
+_Trial = tuple[Tree, tuple[str, ...]]
+"""A buggy tree, and the tests that it breaks."""
 
 
 class Dropped(Record):
@@ -74,14 +76,24 @@ class Injector:
         name, tree = self.baseline.project.name, self.baseline.tree
         return candidates(name, tree, self._settings, self._validator.coverage)
 
-    def attempt(self, candidates: Sequence[Candidate]) -> list[Made | Dropped]:
-        """Validates a batch of candidates. Each result is independent of the rest of the batch."""
+    def attempt(
+        self, candidates: Sequence[Candidate], wanted: Mapping[str, int] | None = None
+    ) -> list[Made | Dropped]:
+        """Validates a batch of candidates. Each result is independent of the rest of the batch.
+
+        Once a class has its `wanted` tasks, its other usable bugs get no result: finding a
+        reproducer is most of the work.
+        """
+        left = dict(wanted or {})
         trees = [self._trees(candidate) for candidate in candidates]
         outcomes = iter(self._validator.outcomes([t for some in trees for t in some], self._most))
         results: list[Made | Dropped] = []
         for candidate, some in zip(candidates, trees, strict=True):
             try:
-                results.append(self._task(candidate, [(tree, next(outcomes)) for tree in some]))
+                trials = self._trials([(tree, next(outcomes)) for tree in some])
+                if count := left.get(candidate.bug_class, len(candidates)):
+                    results.append(self._task(candidate, trials))
+                    left[candidate.bug_class] = count - 1
             except _InvalidBug as invalid:
                 reason, found = invalid.args
                 change = diff(self.baseline.tree, candidate.put_in(self.baseline.tree))
@@ -95,10 +107,12 @@ class Injector:
         trees = [candidate.put_in(self.baseline.tree, only) for only in (*alone, None)]
         return trees if all(parse_anew(trees[-1][path].data) for path in candidate.paths) else []
 
-    def _task(self, candidate: Candidate, runs: Sequence[tuple[Tree, Outcome]]) -> Made:
+    def _trials(self, runs: Sequence[tuple[Tree, Outcome]]) -> list[_Trial]:
         if not runs:
             raise _InvalidBug("it does not compile", "Python cannot parse the changed file.")
-        trials = [(tree, self._usable(outcome)) for tree, outcome in runs]
+        return [(tree, self._usable(outcome)) for tree, outcome in runs]
+
+    def _task(self, candidate: Candidate, trials: Sequence[_Trial]) -> Made:
         buggy, failing = trials[-1]
         chance = random.Random(f"{self._settings.seed}:{candidate.id}")
         hidden = sorted({*withhold(self.baseline.tree, failing, chance), *candidate.withheld})
@@ -146,7 +160,7 @@ class Injector:
         self,
         reporter: Reporter,
         found: Sequence[Sequence[Failure]],
-        trials: Sequence[tuple[Tree, Sequence[str]]],
+        trials: Sequence[_Trial],
         hidden: Sequence[str],
     ) -> list[Failure]:
         """Chooses the failures to report, and proves that they make a reproducer."""

@@ -35,6 +35,8 @@ BATCH = 32
 """How many candidates share one start of the validator."""
 _REWRITING = Decoding(turn_tokens=1024, temperature=0.7)
 _WRITING_BUGS = Decoding(temperature=1.0)
+_Job = tuple[int, list[Candidate], dict[str, int]]
+"""A project's index, some of its candidates, and how many tasks of each class are wanted."""
 
 
 def mutate(settings: MutateSettings, folder: Path) -> TaskSet:
@@ -156,7 +158,8 @@ def _search(
                 written = drafts.write([pick, *balance.likely(tasks, ahead)], trees)
                 ahead |= {row.id: row for row in written if isinstance(row, Dropped)}
                 likely = [each for each in written if isinstance(each, Pick)]
-                jobs = [(job[0], pool.submit(job)) for job in _jobs(likely, pool.workers)]
+                due = balance.due(tasks)
+                jobs = [(job[0], pool.submit(job)) for job in _jobs(likely, due, pool.workers)]
                 results = [(row, trees[at]) for at, job in jobs for row in job.result()]
                 made = [(row, tree) for row, tree in results if isinstance(row, Made)]
                 tasks_made = (
@@ -218,17 +221,17 @@ def original_issue(made: Made, fixed: Tree) -> Original:
     return Original(entry.id, entry.issue, made.bug.told, buggy, fixed, entry.functions)
 
 
-def _jobs(picks: Sequence[Pick], workers: int) -> Iterator[tuple[int, list[Candidate]]]:
+def _jobs(picks: Sequence[Pick], due: Counter[tuple[str, int]], workers: int) -> Iterator[_Job]:
     size = min(BATCH, -(-len(picks) // workers))
     for project in dict.fromkeys(pick.project for pick in picks):
         own = [candidate for at, candidate in picks if at == project]
-        yield from ((project, own[start : start + size]) for start in range(0, len(own), size))
+        wanted = {name: count for (name, at), count in due.items() if at == project}
+        for start in range(0, len(own), size):
+            yield project, own[start : start + size], wanted
 
 
-def _attempt(
-    injectors: Sequence[Injector], job: tuple[int, list[Candidate]]
-) -> list[Made | Dropped]:
-    return injectors[job[0]].attempt(job[1])
+def _attempt(injectors: Sequence[Injector], job: _Job) -> list[Made | Dropped]:
+    return injectors[job[0]].attempt(*job[1:])
 
 
 def _finish(output: Output, settings: MutateSettings, withheld: Iterable[str]) -> None:

@@ -138,6 +138,12 @@ def test_beyond_issue_says_whether_special_casing_the_example_fails(
     assert bool(injector.baseline.broken_in(cheating)) == beyond
 
 
+def test_a_class_that_has_its_tasks_gets_only_the_cheap_rejections(injector):
+    unseen = DROPPED["no test fails"]
+    made, dropped = injector.attempt([ADD, HALVE, unseen], {"wrong_arithmetic": 1})
+    assert (made.entry.id, dropped.id) == (ADD.id, unseen.id)
+
+
 def test_two_bugs_are_both_reported_and_both_must_be_fixed(injector):
     pair = Candidate("pair", "calc.py", ADD.mutations + HALVE.mutations)
     entry = injector.attempt([pair])[0].entry
