@@ -31,7 +31,7 @@ COMMITS = 500
 MOST_FILES, MOST_LINES = 6, 200
 _CHANGELOG = re.compile(
     r"(?i)(^|/)(change[-_]?(log|s)|history|news|releases?([-_]?notes)?|whats[-_]?new)"
-    r"(\.(md|rst|txt)|(\.d|fragments)?/([^/]*\.(md|rst)|\d+\.[a-z.]+$)|$)"
+    r"(\.(md|rst|txt)|(\.d|fragments)?/([^/]*\.(md|rst)|\d+\.(bug)?fix$|\d+\.feature$)|$)"
 )
 
 
