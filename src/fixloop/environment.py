@@ -76,7 +76,9 @@ class Environment:
     ) -> None:
         episode = validated(EpisodeSettings, settings)
         self._grader = Grader(open_tasks(fspath(tasks)), episode, allow_leaks)
-        self.close()
+        self._episode: Episode | None = None
+        self._outcome: Outcome | None = None
+        self._fault: str | None = None
 
     @property
     def task_ids(self) -> list[str]:
@@ -134,9 +136,7 @@ class Environment:
 
     def close(self) -> None:
         """Drops the episode. No process or file outlasts a step."""
-        self._episode: Episode | None = None
-        self._outcome: Outcome | None = None
-        self._fault: str | None = None
+        self._episode = self._outcome = self._fault = None
 
     def __enter__(self) -> Self:
         return self

@@ -39,7 +39,8 @@ def train(
     """
     if settings.method != "grpo":
         return qlora.train([*map(Path, sources)], model, folder, settings, start)
-    tasks, student = _task_set(sources), ModelChoice(model=model, adapter=start and str(start))
+    tasks = _task_set(sources)
+    student = ModelChoice(model=model, adapter=str(start) if start else None)
     rules = as_trained(episode or EpisodeSettings(), student)
     functions = {key for task_id in tasks.entries for key in functions_of(tasks, task_id)}
     shown = digest(tasks.digest, system_prompt(rules))
