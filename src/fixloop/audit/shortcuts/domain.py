@@ -47,12 +47,7 @@ def _added_lines(buggy: Tree, fixed: Tree, path: str) -> list[int]:
 
 def _limits(fixed: Tree) -> list[int]:
     """The usual limits that the fixed files name, as a number or as the length of a table."""
-    nodes = [*_nodes(fixed)]
-    # A modulus is no limit: the code is written for the numbers beyond it.
-    moduli = {n.right for n in nodes if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Mod)}
-    named = {
-        n.value if isinstance(n, ast.Constant) else len(_items(n)) for n in nodes if n not in moduli
-    }
+    named = {n.value if isinstance(n, ast.Constant) else len(_items(n)) for n in _nodes(fixed)}
     return [limit for limit in _LIMITS if limit in named]
 
 
