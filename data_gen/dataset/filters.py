@@ -22,8 +22,14 @@ FLAGGED = "flagged as "
 FALSE_CLAIM = "a thought disagrees with the record"
 
 
-def rejection_of(case: Case, trajectory: Trajectory, settings: EpisodeSettings) -> Rejection | None:
-    """Why the trajectory is rejected, or None to accept it. The cheapest checks come first."""
+def rejection_of(
+    case: Case, trajectory: Trajectory, settings: EpisodeSettings, informed: bool = True
+) -> Rejection | None:
+    """Why the trajectory is rejected, or None to accept it. The cheapest checks come first.
+
+    Only a teacher that was `informed` of the answer must be grounded. What a model works out with
+    no hint, such as an input of its own for a reproducer, is a skill that it can be taught.
+    """
     task, messages = case.task, trajectory.messages
     if trajectory.ending not in ("submitted", "gave_up"):
         return case.reject(f"the episode ended {trajectory.ending}", messages[-1].content)
@@ -36,7 +42,7 @@ def rejection_of(case: Case, trajectory: Trajectory, settings: EpisodeSettings) 
         reason := _unjustified_give_up(trajectory, bool(reports))
     ):
         return case.reject(reason, *strings_of(messages[-2].tool_calls[0]))
-    if guesses := ungrounded_turns(task, messages):
+    if informed and (guesses := ungrounded_turns(task, messages)):
         return case.reject("clairvoyant", *(f"turn {n}: {what}" for n, what in guesses.items()))
     can_reproduce = protocol_of(settings).offers("reproduce")
     if can_reproduce and not case.is_reproduced_by(trajectory.reproducer):

@@ -144,7 +144,11 @@ class RolloutWorker:
                     continue
                 masked = {"messages": without_mistakes(case.task, trajectory.messages)}
                 result = self._filtered(
-                    task_id, case, trajectory.model_copy(update=masked), "model"
+                    task_id,
+                    case,
+                    trajectory.model_copy(update=masked),
+                    "model",
+                    informed=bool(level),
                 )
                 is_solved |= isinstance(result, Accepted) and trajectory.ending == "submitted"
                 yield (
@@ -172,14 +176,19 @@ class RolloutWorker:
         return result.model_copy(update={"row": row})
 
     def _filtered(
-        self, task_id: str, case: Case, trajectory: Trajectory, source: Source
+        self,
+        task_id: str,
+        case: Case,
+        trajectory: Trajectory,
+        source: Source,
+        informed: bool = True,
     ) -> Accepted | Rejection:
         count = token_counter(self.settings.tokenizer)
         tokens = count(trajectory.messages)
         is_whole = trajectory.ending in ("submitted", "gave_up")
         if is_whole and tokens > (self.settings.max_tokens or tokens):
             return case.reject(_TOO_LONG, f"{tokens} tokens")
-        if rejection := rejection_of(case, trajectory, self.episode):
+        if rejection := rejection_of(case, trajectory, self.episode, informed):
             return rejection
         row = Demonstration(
             task_id=case.task.id,

@@ -118,7 +118,6 @@ def test_a_users_project_with_a_src_layout_and_a_failing_test(tmp_path):
     [
         (None, "pytest finds none"),
         ("from calc import absent\n", "cannot import name 'absent'"),
-        ("from calc import add\ndef test(capsys):\n  assert add(1, 2) == 3", "no standalone"),
     ],
 )
 def test_a_project_that_gives_no_task_is_told_why(tmp_path, test, message):

@@ -77,3 +77,5 @@ def test_commands_are_grounded_true_and_repeatable(command, thought, reason):
     trajectory = roll_out(CASE.task, Scripted(*actions, last, SUBMIT), BASH)
     found = rejection_of(CASE, trajectory, BASH)
     assert (found and found.reason) == reason
+    if reason == "clairvoyant":
+        assert rejection_of(CASE, trajectory, BASH, informed=False) is None
