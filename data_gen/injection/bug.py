@@ -10,12 +10,14 @@ from fixloop.config.tasks import IssueForm
 from fixloop.data_gen.injection.candidates import Candidate
 from fixloop.data_gen.issues.issue import write_issue
 from fixloop.data_gen.reproducers.examples import Failure
-from fixloop.runtime.testrun import file_of, is_test_module
+from fixloop.runtime.testrun import file_of, is_test_file, is_test_module
 from fixloop.source.patch import diff
 from fixloop.source.tree import Tree
 from fixloop.tasks.taskset import Entry
 
 DECOYS = 2
+_TEST = re.compile(rb"def test|class \w*Test|class .*\(.*Test")
+_REFERENCE = re.compile(rb"""(?m)^\s*(?:from|import) .*|['"][\w.]+['"]""")
 
 Shown = tuple[tuple[Failure, IssueForm], ...]
 
@@ -68,7 +70,9 @@ def withhold(tree: Tree, failing: Sequence[str], chance: random.Random) -> tuple
     """
     hidden = {*map(file_of, failing)}
     others = [path for path in sorted(tree) if is_test_module(path) and path not in hidden]
-    hidden.update(chance.sample(others, min(DECOYS, len(others) // 2)))
+    support = _support(tree)
+    decoys = [path for path in others if path not in support]
+    hidden.update(chance.sample(decoys, min(DECOYS, len(decoys) // 2)))
     while True:  # A test module that imports a withheld one could not run.
         names = "|".join(re.escape(PurePosixPath(path).stem) for path in hidden)
         imports = re.compile(rf"(?m)^\s*(from|import) .*\b({names})\b")
@@ -76,3 +80,20 @@ def withhold(tree: Tree, failing: Sequence[str], chance: random.Random) -> tuple
         if not orphans:
             return tuple(sorted(hidden))
         hidden |= orphans
+
+
+def _support(tree: Tree) -> set[str]:
+    """The files that tests may need, though some are named like tests.
+
+    Those have no test, as Django's test_settings.py, or another such file imports or names them.
+    """
+    files = [path for path in tree if path.endswith(".py") and is_test_file(path)]
+    tests = {path for path in files if is_test_module(path) and _TEST.search(tree[path].data)}
+    found = [path for path in files if path not in tests]
+    for path in found:
+        names = {*re.findall(rb"\w+", b" ".join(_REFERENCE.findall(tree[path].data)))}
+        if named := {name.decode() for name in names if b"test" in name}:
+            used = {test for test in tests if PurePosixPath(test).stem in named}
+            tests -= used
+            found += used
+    return {*found}

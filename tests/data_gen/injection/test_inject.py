@@ -1,11 +1,13 @@
 """What becomes of single bugs, in a project that has one place for each outcome."""
 
 from dataclasses import replace
+from random import Random
 
 import pytest
 
 from fixloop.config import MutateSettings
 from fixloop.config.eval import ModelChoice
+from fixloop.data_gen.injection.bug import withhold
 from fixloop.data_gen.injection.candidates import Candidate
 from fixloop.data_gen.injection.inject import Injector
 from fixloop.data_gen.injection.mutate import mutate
@@ -142,6 +144,14 @@ def test_a_class_that_has_its_tasks_gets_only_the_cheap_rejections(injector):
     unseen = DROPPED["no test fails"]
     made, dropped = injector.attempt([ADD, HALVE, unseen], {"wrong_arithmetic": 1})
     assert (made.entry.id, dropped.id) == (ADD.id, unseen.id)
+
+
+def test_a_decoy_is_never_a_file_that_other_tests_need():
+    files = {f"tests/test_{name}.py": "def test_it(): ..." for name in [*"abcd", "urls", "forms"]}
+    files["tests/test_settings.py"] = "ROOT_URLCONF = 'tests.test_urls'"
+    files["tests/conftest.py"] = "from .test_forms import Form"
+    chosen = (withhold(tree_of(files), ["tests/test_a.py::test_it"], Random(n)) for n in range(30))
+    assert set().union(*chosen) == {f"tests/test_{name}.py" for name in "abcd"}
 
 
 def test_two_bugs_are_both_reported_and_both_must_be_fixed(injector):
