@@ -4,7 +4,7 @@ import ast
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product, zip_longest
 from typing import Any, NamedTuple
 
@@ -131,14 +131,19 @@ def _few_and_more(tests: Sequence[str], name: str) -> tuple[list[str], list[str]
 def _first(baseline: Baseline, buggy: Tree, rounds: Iterable[list[Example]]) -> list[Failure]:
     """The failures of the first round that has any which pass without the bug."""
     tried: set[str] = set()
+    run = partial(failures, baseline.environment, buggy, most=FAILURES_WANTED)
+    all_failed = False
     for examples in rounds:
         untried = [each for each in examples if each.script not in tried]
         tried.update(example.script for example in untried)
-        while failed := failures(baseline.environment, buggy, untried, FAILURES_WANTED):
+        if not all_failed and (failed := run(untried)):
             if passing := passing_alone(baseline, [failure.example for failure in failed]):
                 return [failure for failure in failed if failure.example in passing]
-            stopped = len(failed) == FAILURES_WANTED
+            all_failed, stopped = True, len(failed) == FAILURES_WANTED
             untried = untried[untried.index(failed[-1].example) + 1 :] if stopped else []
+        # Perhaps none can pass, as no script can in a Django project. One run then shows that.
+        if all_failed and (failed := run(passing_alone(baseline, untried))):
+            return failed
     return []
 
 
