@@ -13,7 +13,7 @@ from fixloop.config import Recipe, load_recipe
 from fixloop.config.changes import changed, with_keys
 from fixloop.data_gen.real.formats.folders import import_tasks
 from fixloop.data_gen.sets.join import join
-from fixloop.errors import BadInput
+from fixloop.errors import BadInput, UselessAdapter
 from fixloop.eval.report.training import Line, Plot
 from fixloop.holdout import hold_out
 from fixloop.models.local import loading
@@ -56,9 +56,12 @@ def sets(tmp_path_factory):
 def scripted(monkeypatch):
     """Stands a loopback server in for each local model, which fixes a bug if `can_fix` says so."""
 
-    def script(can_fix):
+    def script(can_fix, diverged=()):
         @contextmanager
         def open_model(choice, *_):
+            if choice.adapter in diverged:
+                raise UselessAdapter("It diverged.")
+
             def reply(request):
                 knows = can_fix(choice, request["messages"][1]["content"])
                 name, arguments = CALLS[turn_of(request)] if knows else ("grep", {})
@@ -95,7 +98,7 @@ def test_stages_run_in_order_with_one_model_in_memory_and_the_base_can_win(
     monkeypatch.setattr(loading, "load_base", load_base)
     once = {"max_steps": 1, "accumulate": 1, "learning_rate": 1e-2}
     stages = [
-        {"method": "sft"},
+        {"method": "sft", "train": {"keep_checkpoints": 0}},
         {"method": "corrections", "train": {"rank": 4, "max_steps": 1}},
         {"method": "dpo", "train": once},
         {"method": "grpo", "train": once | {"accumulate": 2, "group_size": 2}},
@@ -111,7 +114,7 @@ def test_stages_run_in_order_with_one_model_in_memory_and_the_base_can_win(
 
     # Random weights resolve nothing. The base wins a tie, and the earliest round is evaluated.
     chosen = result["validation"]
-    names = ["base", "step-1", "step-2", "round-2-step-1", "round-3-step-1", "round-4-step-1"]
+    names = ["base", "step-2", "round-2-step-1", "round-3-step-1", "round-4-step-1"]
     assert [each["name"] for each in chosen["candidates"]] == names
     assert (chosen["best"], chosen["best_adapter"], chosen["base_wins"]) == ("base", None, True)
     assert [each["clean_resolved"] for each in rounds] == [0] * 4
@@ -163,6 +166,11 @@ def test_a_base_that_can_teaches_itself_and_the_best_checkpoint_is_evaluated(
         api.sweep(sets / "ab", tmp_path / "adapter", output=tmp_path / "seen")
     assert not (tmp_path / "seen").exists()
 
+    scripted(lambda *_: False, diverged=[str(tmp_path / "adapter")])
+    swept = api.sweep(sets / "c", tmp_path / "adapter", output=tmp_path / "diverged")
+    assert [run["name"] for run in swept["runs"]] == ["base", "step-1"]
+    assert swept["not_run"] == {"step-2": "It diverged."}
+
 
 def test_a_base_that_fails_its_pilot_gets_the_guided_teacher_for_good(sets, tmp_path, scripted):
     job = load_recipe(str(sets / "recipe.toml")), TaskSet(sets / "a"), tmp_path
@@ -179,6 +187,8 @@ def test_the_api_takes_a_served_teacher(sets, tmp_path):
         made = api.generate(sets / "a", output=tmp_path, teacher=teacher, temperature=0.3)
     assert made["sources"] == {"model": 1}
     assert {request["temperature"] for request in server.requests} == {0.3}
+    with pytest.raises(BadInput, match="Only `run` plays a pilot"):
+        api.generate(sets / "a", output=tmp_path, teacher="auto")
 
 
 def test_a_teacher_is_a_name_or_a_table_and_a_change_keeps_its_password(sets):

@@ -74,6 +74,8 @@ def generate(
     which is `model`. With `correct`, that model is a student.
     """
     teacher, settings = _with_text_paths([teacher, settings])
+    if teacher == "auto":
+        raise BadInput("Only `run` plays a pilot to choose the teacher. Name one.")
     if teacher not in (None, "guided", "self"):
         if "model" in settings:
             raise BadInput("Name the teacher with teacher or with model, not both.")
