@@ -106,7 +106,7 @@ def train(
     rules = {key: settings.pop(key) for key in training.EPISODE_KEYS if key in settings}
     wanted = validated(config.TrainSettings, settings)
     training.check_episode(rules, wanted)
-    sources, episode = [*map(fspath, data)], validated(config.EpisodeSettings, rules)
+    sources, episode = [fspath(each) for each in data], validated(config.EpisodeSettings, rules)
     return _fields(training.train(sources, fspath(base), Path(output), wanted, start, episode))
 
 
