@@ -330,7 +330,7 @@ def test_check_finds_a_secret_unless_it_was_kept(clone, tmp_path):
     # An earlier release copied such a file unasked.
     manifest = Manifest.model_validate_json((tmp_path / "fixloop.json").read_bytes())
     write_record(tmp_path / "fixloop.json", manifest.model_copy(update={"result": {"tasks": 1}}))
-    (checked,) = check(tasks)
+    (checked,) = check(TaskSet(tmp_path))
     assert [(found.kind, found.where) for found in checked.findings] == [("secret", ".env")]
 
 

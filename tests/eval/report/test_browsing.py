@@ -129,7 +129,7 @@ def test_a_search_keeps_a_negation_with_its_word(tab, visit):
 def test_causes_are_defined_where_they_appear(tab, visit):
     visit("#stall=invalid+calls%3A+no+call&metric=pass%402")
     assert "held no tool call" in tab.read(each("#meanings"))[0]
-    assert "within 2 of its samples" in tab.read(each("#metric-meaning"))[0]
+    assert "within 2 rollouts" in tab.read(each("#metric-meaning"))[0]
     assert tab.read(each("#stalls tbody th", "e.children.length")) == [1] * 4
 
 
