@@ -32,7 +32,7 @@ class WrittenIssue:
 
 
 def issue_for(bug: Bug, baseline: Baseline, failing: Mapping[str, str], seed: str) -> WrittenIssue:
-    """Writes an issue from a script or a pytest module that shows the bug, or else by quoting a test.
+    """Writes an issue from a script or a pytest module that shows the bug, or quotes a test.
 
     `failing` gives each failing test's reason.
     """

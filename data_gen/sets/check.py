@@ -14,7 +14,6 @@ from fixloop.runtime import environment
 from fixloop.runtime.script import reproduces
 from fixloop.sandbox.sharing import sharing
 from fixloop.source.patch import PatchError, apply
-from fixloop.source.tree import Tree
 from fixloop.storage.store import Record
 from fixloop.tasks.task import AnswerKey, Task
 from fixloop.tasks.taskset import TaskSet
@@ -48,12 +47,15 @@ def _check(tasks: TaskSet, task_id: str) -> Checked:
         raise BadInput(f"The task {task_id} in {tasks.folder} is damaged: {error}") from error
     planted = tasks.entries[task_id].planted
     try:
-        faults = _bug_faults(task, key, fixed)
+        built = environment.build(task.environment)
+        faults = _bug_faults(built, task, key)
         # With their fixes, a project's tasks are one tree, so its tests need to pass only once.
         with sharing("check"):
             in_fix = _fix_faults(task, key, planted)
         if in_fix:  # One unlucky run must not condemn them all.
             faults += _fix_faults(task, key, planted)
+        if key.reproducer and not reproduces(built, key.reproducer, task.tree, fixed):
+            faults += ("The reproducer does not fail on the bug and pass on the fix.",)
     except ReferenceFails as fault:
         faults = (f"With the reference fix, {fault.cause}.",)
     return Checked(
@@ -64,16 +66,13 @@ def _check(tasks: TaskSet, task_id: str) -> Checked:
     )
 
 
-def _bug_faults(task: Task, key: AnswerKey, fixed: Tree) -> tuple[str, ...]:
-    built = environment.build(task.environment)
+def _bug_faults(built: environment.Environment, task: Task, key: AnswerKey) -> tuple[str, ...]:
     graded = key.fail_to_pass + key.pass_to_pass
     before = run_graded(built, {**task.tree, **key.hidden}, graded, reference_tree(task, key))
     faults = [] if key.fail_to_pass else ["No test fails without the fix."]
     faults += [f"{t} passes without the fix." for t in key.fail_to_pass if t in before.passed][:1]
     broken = [test for test in key.pass_to_pass if test not in before.passed]
     faults += [f"{test} fails without the fix." for test in broken[:1]]
-    if key.reproducer and not reproduces(built, key.reproducer, task.tree, fixed):
-        faults.append("The reproducer does not fail on the bug and pass on the fix.")
     return tuple(faults)
 
 
