@@ -98,3 +98,10 @@ def test_a_damaged_call_gives_a_call_that_can_be_stored_or_advice(form, edits):
     else:
         assert Call.model_validate_json(call.model_dump_json()) == call
         assert json.dumps(call.arguments, allow_nan=False).startswith("{")
+
+
+@pytest.mark.parametrize(("text", "is_call"), [(CALL.function.arguments, True), ("[]", False)])
+def test_arguments_may_be_the_json_text_of_an_object(text, is_call):
+    written = json.dumps({"name": "view_file", "arguments": text})
+    found = read("hermes", f"<tool_call>\n{written}\n</tool_call>")[1]
+    assert found == CALL if is_call else found.cause == "broken_json"

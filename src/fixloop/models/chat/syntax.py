@@ -75,8 +75,11 @@ def _json_call(
         value, end = json.JSONDecoder().raw_decode(text, at)
         # Other keys are allowed: Llama often adds "type": "function", and servers let it.
         for name, key in product(names, keys) if isinstance(value, dict) else ():
-            if isinstance(value.get(name), str) and isinstance(value.get(key), dict):
-                return value[name], value[key], _expect(closing, text, end).end()
+            # Granite often writes the arguments as JSON text, which its servers' parsers decode.
+            given = value.get(key)
+            arguments = json.loads(given) if isinstance(given, str) else given
+            if isinstance(value.get(name), str) and isinstance(arguments, dict):
+                return value[name], arguments, _expect(closing, text, end).end()
         raise ValueError(keys)
 
     return parse
