@@ -82,6 +82,11 @@ def test_a_machine_fault_never_ends_in_a_reward(env, monkeypatch):
         env.finish()
 
 
+def test_a_budget_that_cannot_be_kept_is_refused(tasks):
+    with pytest.raises(api.BadInput, match="max_tokens: an environment sees no tokens"):
+        api.Environment(tasks, max_tokens=100)
+
+
 def test_leaking_tasks_are_refused(tmp_path):
     leaking = imported(tmp_path, {"repo/calc.py.v1": FIXED})
     with pytest.raises(api.FixloopError, match="could read the answer"):

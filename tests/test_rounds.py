@@ -15,6 +15,7 @@ from fixloop.data_gen.real.formats.folders import import_tasks
 from fixloop.data_gen.sets.join import join
 from fixloop.errors import BadInput, UselessAdapter
 from fixloop.eval.report.training import Line, Plot
+from fixloop.eval.stats.compare import Pair
 from fixloop.holdout import hold_out
 from fixloop.models.local import loading
 from fixloop.pipeline import _as_begun, _split, _trial_tasks
@@ -22,6 +23,8 @@ from fixloop.storage.store import open_output
 from fixloop.sweep import Candidate, Choice
 from fixloop.tasks.taskset import TaskSet
 from fixloop.teaching import Teaching, choose_teacher
+from fixloop.tuning import Tuning
+from support.calc import FIXED
 from support.models import save_family
 from support.projects import fixloop, task_folder
 from support.servers import FIXING, called, completion, playing, served, serving, turn_of
@@ -265,6 +268,31 @@ def test_an_adapter_must_beat_the_base(scores, best, words):
     assert words in choice.verdict
 
 
+@pytest.mark.parametrize(
+    ("findings", "is_worse"),
+    [
+        ([("base", "tuned", "worse")], True),
+        ([("tuned", "base", "better"), ("other", "tuned", "better")], True),
+        ([("base", "tuned", "cannot_tell"), ("other", "tuned", "worse")], False),
+        ([("base", "tuned", "better"), ("base", "tuned-react", "worse")], False),
+    ],
+)
+def test_the_last_line_never_offers_an_adapter_that_evaluation_found_worse(findings, is_worse):
+    tuned = [{"name": name, "tuned": True} for name in ("tuned", "tuned-react")]
+    recipe = Recipe(model="m", policies=[{"name": "base"}, {"name": "other", "model": "x"}, *tuned])
+    pairs = [Pair.model_construct(baseline=a, run=b, finding=found) for a, b, found in findings]
+    tuning = Tuning(adapter="adapter").evaluated(pairs, recipe.policies)
+    assert tuning.worse_than_base == tuning.describe()[-1].endswith("use the base.") == is_worse
+
+
+def test_a_task_that_grpo_would_refuse_stops_the_run_before_sft(sets, tmp_path):
+    import_tasks(task_folder(tmp_path / "d", {"repo/calc.py.v1": FIXED}), tmp_path / "leaking")
+    keys = stages("sft", "grpo") | {"train_tasks": tmp_path / "leaking", "teacher": "guided"}
+    with pytest.raises(api.FixloopError, match="In 1 of 1 tasks, the agent could read"):
+        api.run(sets / "recipe.toml", output=tmp_path / "run", **keys)
+    assert not (tmp_path / "run/data").exists()
+
+
 def test_a_plot_averages_a_long_curve_and_holds_negative_values():
     plot = Plot("Reward", [Line("a", [(step, step - 50.5) for step in range(1, 201)], 1)])
     shown = plot.lines[0].shown
@@ -296,6 +324,7 @@ def stages(*methods, **train):
         (stages("sft", "sft"), "only the first"),
         (stages("sft", "grpo", "corrections"), "would discard grpo"),
         (stages("sft", "dpo", rank=4), "Round 2 .* keeps its rank"),
+        (stages("sft", "grpo") | {"eval": {"turn_tokens": 8192}}, "Round 2, .* leaves no room"),
         (stages("sft", epoch=2), r"Round 1, train: epoch: .* epochs\?"),
     ],
 )

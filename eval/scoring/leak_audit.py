@@ -37,5 +37,5 @@ def _refusal(leaks: Leaks, tasks: int) -> str:
     if rest := lines[FINDINGS_SHOWN:]:
         lines[FINDINGS_SHOWN:] = [f"  and {len(rest)} more, which `fixloop tasks check` lists"]
     opening = f"In {len(leaks)} of {tasks} tasks, the agent could read the answer:"
-    closing = "Remove the leaks, or pass --allow-leaks to measure what the policy does with them."
+    closing = "Remove the leaks. To measure what a policy does with them, `eval` has --allow-leaks."
     return "\n".join([opening, *lines, closing])

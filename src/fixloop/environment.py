@@ -75,6 +75,10 @@ class Environment:
         self, tasks: str | PathLike[str], *, allow_leaks: bool = False, **settings: Any
     ) -> None:
         episode = validated(EpisodeSettings, settings)
+        if episode.max_tokens:
+            raise BadInput(
+                "max_tokens: an environment sees no tokens. Count them, and call finish."
+            )
         self._grader = Grader(open_tasks(fspath(tasks)), episode, allow_leaks)
         self._episode: Episode | None = None
         self._outcome: Outcome | None = None

@@ -98,6 +98,7 @@ def run(recipe: Recipe, folder: Path) -> Outcome:
         terms = recipe.eval, recipe.episode, trial
         matrix = run_matrix(held_out, recipe.policies, folder, recipe.model, adapter, *terms)
         comparison = matrix.compare(recipe.contrasts)
+        tuning = tuning.evaluated(comparison.pairs, recipe.policies)
         write_report(comparison, matrix.runs, folder / layout.REPORT, tuning.for_report())
         output.finish({"recipe": recipe.model_dump()})
     return Outcome(**dict(comparison), **dict(tuning))

@@ -1,6 +1,8 @@
 """The middle of `run`: chooses the teacher, runs the stages, and chooses among their results."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 from fixloop.config import Recipe, layout
 from fixloop.config.eval import ModelChoice, PolicyConfig
@@ -8,6 +10,7 @@ from fixloop.console.progress import say
 from fixloop.eval.matrix import Setup, is_base, set_up
 from fixloop.eval.report.training import Training
 from fixloop.eval.scoring.leak_audit import audit_tasks
+from fixloop.eval.stats.compare import Pair
 from fixloop.models.local.base_cache import BaseModelCache
 from fixloop.rounds import Round, run_rounds
 from fixloop.storage.store import Record
@@ -24,6 +27,19 @@ class Tuning(Record):
     validation: Choice | None = None
     adapter: str | None = None
     """The best checkpoint. It is evaluated even if the base wins, so that the verdict is known."""
+    worse_than_base: bool = False
+    """Whether the evaluation found the adapter worse than the base, and nowhere better."""
+
+    def evaluated(self, pairs: Sequence[Pair], policies: Sequence[PolicyConfig]) -> Self:
+        """This, with what the evaluation's pairs say of the adapter against the base."""
+        tuned = {policy.name: policy.tuned for policy in policies if is_base(policy)}
+        losers = {
+            tuned[pair.run if pair.finding == "worse" else pair.baseline]
+            for pair in pairs
+            if pair.finding != "cannot_tell"
+            and {tuned.get(pair.baseline), tuned.get(pair.run)} == {False, True}
+        }
+        return self.model_copy(update={"worse_than_base": losers == {True}})
 
     def describe(self) -> list[str]:
         """The choices that were made. The last says which model to use."""
@@ -32,6 +48,10 @@ class Tuning(Record):
             lines.append(self.validation.verdict)
         elif self.adapter:
             lines.append(f"With no validation tasks to choose on, the adapter is {self.adapter}.")
+        if self.worse_than_base:
+            lines.append(
+                "On the evaluation tasks the adapter is worse than the base: use the base."
+            )
         return lines
 
     def for_report(self) -> Training | None:
@@ -41,7 +61,7 @@ class Tuning(Record):
         stages = ", ".join(f"round {each.number} {each.method}" for each in self.rounds)
         notes.append(f"Stages: {stages}. The tuned policies were evaluated with {self.adapter}.")
         adapters = {each.number: Path(each.adapter) for each in self.rounds}
-        base_wins = bool(self.validation and self.validation.base_wins)
+        base_wins = self.worse_than_base or bool(self.validation and self.validation.base_wins)
         return Training(choice, base_wins, plots(self.validation, adapters), notes)
 
 
@@ -55,6 +75,8 @@ def tune(
     """Trains by the recipe, and chooses on `validation`. `trial` is for the base's prompt."""
     if validation:  # Fail on a leak now, not after training.
         audit_tasks(validation, recipe.eval.allow_leaks)
+    if any(stage.method == "grpo" for stage in recipe.plan()):
+        audit_tasks(training, allow_leaks=False)
     teaching = None
     if recipe.plan()[0].method == "sft":
         teaching = choose_teacher(recipe, training, folder)

@@ -90,6 +90,11 @@ class TrainSettings(Record):
                 f"accumulate ({self.accumulate}) must be a multiple of group_size "
                 f"({self.group_size}), since a step has whole groups"
             )
+        if self.turn_tokens and self.turn_tokens >= self.max_tokens:
+            raise ValueError(
+                f"turn_tokens ({self.turn_tokens}) leaves no room for a prompt in max_tokens "
+                f"({self.max_tokens}), which is a rollout's whole context"
+            )
         return self
 
     def for_method(self, method: str) -> Self:
