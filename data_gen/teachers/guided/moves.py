@@ -127,7 +127,7 @@ class Moves:
         listed = find_files(self.notes.tree, pattern).splitlines()
         if test := min(filter(is_test_module, listed), key=len, default=None):
             yield FIND_FILES.action(self.say("find_tests"), pattern=pattern)
-            yield RUN_TESTS.action(self.say("run_tests", path=test), tests=[test])
+            yield RUN_TESTS.action(self.say(RUN_TESTS.name, path=test), tests=[test])
 
     def _injects(self, error: InjectedError) -> bool:
         is_due = error in self.due

@@ -119,7 +119,7 @@ class Teacher:
         changed = explanations.changed(notes, changed_paths(self._task.tree, notes.tree))
         summary = self._say("summary", changed=changed, checked=explanations.checked(notes))
         reported = f"Fixed. {self._planted} is wrong, and reported."
-        yield SUBMIT.action(self._say("submit"), summary=reported if self._planted else summary)
+        yield SUBMIT.action(self._say(SUBMIT.name), summary=reported if self._planted else summary)
 
     def _probe(self, hunk: Hunk, script: str) -> Iterator[Action]:
         """Sometimes prints the values that reach the faulty line."""
