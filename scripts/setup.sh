@@ -36,8 +36,12 @@ fi
 wanted=$({ pwd -P; cat pyproject.toml constraints.txt; } | sha256sum)
 if [ "$(cat .venv/installed 2>/dev/null)" != "$wanted" ]; then
   echo "setup: installing the pinned packages into .venv (a few minutes, once)" >&2
-  .venv/bin/pip install --constraint constraints.txt --editable '.[dev]' >.venv/install.log 2>&1 ||
+  .venv/bin/pip install --no-compile --constraint constraints.txt --editable '.[dev]' \
+    >.venv/install.log 2>&1 ||
     { tail -n 20 .venv/install.log >&2; fail "pip failed. Its full log is .venv/install.log."; }
+  # pip would compile on one core, and also what is seldom imported. A few files never compile.
+  seldom='/(tests|litellm|botocore|openai|textual|ray/(rllib|data|train|serve|llm|tune))/'
+  .venv/bin/python -m compileall -qq -j 0 -x "$seldom|/transformers/models/(?!auto/)" .venv/lib || true
   echo "$wanted" >.venv/installed
 fi
 

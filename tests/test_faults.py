@@ -72,7 +72,7 @@ def stages(tmp_path_factory):
     tasks = TaskSet(here / "tasks")
     rows = [{"instance_id": id, "model_patch": entry.fix} for id, entry in tasks.entries.items()]
     (here / "predictions.json").write_text(json.dumps(rows[1:]))
-    run("generate", "generate", here / "tasks", "--episodes", 1)
+    run("generate", "generate", here / "tasks", "--tools", "compact")
     run("grade", "grade", here / "tasks", here / "predictions.json")
     return found
 

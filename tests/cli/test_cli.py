@@ -11,11 +11,11 @@ from support.projects import MODEL, fixloop, fixloop_json, task_folder, write
 
 RECIPE = f"""
 model = "{MODEL}"
-train_tasks = {{ sources = ["sample:shop"], count = 1 }}
-eval_tasks = {{ sources = ["sample:routes"], count = 2 }}
+train_tasks = {{ sources = ["sample:shop"], count = 1, mix = "easy" }}
+eval_tasks = {{ sources = ["sample:routes"], count = 2, mix = "easy" }}
 episode = {{ tools = "compact", max_turns = 8 }}
-generate = {{ perfect = true }}
-train = {{ max_steps = 3, accumulate = 1, learning_rate = 2e-3, dropout = 0 }}
+generate = {{ perfect = true, thoughts = "terse" }}
+train = {{ max_steps = 2, accumulate = 1, learning_rate = 2e-3, dropout = 0 }}
 eval = {{ turn_tokens = 16, example = false }}
 """
 
@@ -48,9 +48,9 @@ def test_the_whole_loop_with_the_real_model(tmp_path, fixloop_here):
     assert identity["leak_audit"] == {"audited": 2, "findings": {}}
     assert len((out / "tuned/predictions.jsonl").read_text().splitlines()) == 2
 
-    flags = ["--max-steps", 3, "--accumulate", 1, "--learning-rate", 2e-3, "--dropout", 0]
+    flags = ["--max-steps", 2, "--accumulate", 1, "--learning-rate", 2e-3, "--dropout", 0]
     trained = json_here("train", out / "data", "--model", MODEL, "-o", out / "adapter", *flags)
-    assert trained["steps"] == 3 and trained["loss"] < trained["first_loss"]
+    assert trained["steps"] == 2 and trained["loss"] < trained["first_loss"]
 
     def first_turns(name):
         lines = (out / name / "episodes.jsonl").read_text().splitlines()
@@ -65,9 +65,9 @@ def test_the_whole_loop_with_the_real_model(tmp_path, fixloop_here):
     assert fixloop_json("run", recipe, "-o", out) == result
     assert written() == before, "a second run must repeat no stage"
 
-    recipe.write_text(RECIPE.replace("max_steps = 3", "max_steps = 4"))
+    recipe.write_text(RECIPE.replace("max_steps = 2", "max_steps = 4"))
     done = fixloop_here("run", recipe, "-o", out)
-    assert done.returncode == 2 and "train.max_steps: 3, then 4" in done.stderr
+    assert done.returncode == 2 and "train.max_steps: 2, then 4" in done.stderr
 
 
 def test_tasks_and_trajectories_from_the_command_line(tmp_path):

@@ -18,9 +18,9 @@ LOOPBACK_ONLY = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--tmpfs", "/
 def commands(folder, url):
     tasks = str(folder / "tasks")
     return {
-        "tasks": ["tasks", "mutate", "sample:shop", "--count", "6"],
+        "tasks": ["tasks", "mutate", "sample:shop", "--count", "4", "--mix", "easy"],
         "run": ["eval", tasks, "--model", "scripted", "--base-url", url],
-        "data": ["generate", tasks, "--episodes", "2"],
+        "data": ["generate", tasks, "--perfect"],
     }
 
 

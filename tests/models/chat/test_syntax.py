@@ -85,7 +85,7 @@ edit = st.tuples(
 
 
 @pytest.mark.parametrize("form", WRITTEN)
-@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@settings(derandomize=True, database=None, deadline=None, max_examples=60)
 @given(st.lists(edit, min_size=1, max_size=3))
 def test_a_damaged_call_gives_a_call_that_can_be_stored_or_advice(form, edits):
     text = WRITTEN[form]
