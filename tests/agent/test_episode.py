@@ -38,11 +38,11 @@ def played(*actions, task=TASK, **settings):
 
 def test_a_corrected_fix_is_submitted_and_its_wrong_turn_carries_no_loss():
     fixes = [edit("a - b", "a * b", mistake=True), VERIFY, edit("a * b", "a + b"), VERIFY]
-    report = action("", "report_defect", test="test_old", evidence="Out of date.")
+    report = action("", "report_defect", test="test_double", evidence="Out of date.")
     trajectory = played(report, REPRODUCE, *fixes, action("", "submit", summary="Done."), GIVE_UP)
     assert (trajectory.ending, trajectory.verified) == ("submitted", True)
     assert (trajectory.patch, trajectory.reproducer) == (KEY.fix, REPRODUCER)
-    assert [defect.test for defect in trajectory.defects] == ["test_old"]
+    assert [defect.test for defect in trajectory.defects] == ["test_double"]
     assert trajectory.messages[1].content == TASK.issue
     assert [n for n, m in enumerate(trajectory.messages) if m.loss] == [2, 4, 8, 10, 12, 14]
 

@@ -219,3 +219,11 @@ def test_a_models_episode_with_the_new_tools_is_fit_to_train_on():
     assert {*errors_met(task, masked)} == {"passing_reproducer", "edit_nowhere"}
     kept = played.model_copy(update={"messages": masked})
     assert rejection_of(Case(task, KEY), kept, EpisodeSettings()) is None
+
+
+def test_a_check_before_any_edit_says_so_and_only_a_real_test_can_be_reported():
+    agent = Agent({"tests/test_more.py": TESTS}, reproduced=False)
+    agent("create_reproducer", script_code="from calc import add\nassert add(1, 2) == 3")
+    assert "not changed any file" in agent("verify_fix")
+    assert agent("report_defect", test="it fails", evidence="?").startswith("Error: There is no")
+    assert agent("report_defect", test="test_same[0]", evidence="?").startswith("Recorded")

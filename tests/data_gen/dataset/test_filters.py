@@ -29,7 +29,7 @@ START, END = GOOD[:3], GOOD[3:]
 WRONG = [turn for n in range(4) for turn in (edit("* 2\n    if", f"* {n + 2} * 2\n    if"), VERIFY)]
 GIVE_UP = action("Stuck.", "give_up", reason="The script still fails.")
 SPECIAL = "    if prices == [4, 6]:\n        return 23\n    return amount + fee\n"
-REPORT = action("", "report_defect", test="total", evidence="It is wrong.")
+REPORT = action("", "report_defect", test="test_net", evidence="It is wrong.")
 
 
 def objected(*actions, case=CASE, settings=EPISODE):

@@ -8,6 +8,7 @@ from fixloop.agent.tools.tool import Tool
 from fixloop.agent.tools.verify import check_nearby_tests
 
 SPENT = "No corrections are left."
+_UNCHANGED = "You have not changed any file yet. View the suspect code, and then edit it."
 
 
 def _handle(state: ToolState) -> str:
@@ -15,6 +16,8 @@ def _handle(state: ToolState) -> str:
     state.loops += state.edited_since_verify
     state.edited_since_verify = False
     state.verified, report = _checks(state)
+    if state.is_full and not state.verified and state.workspace.tree == state.workspace.task.tree:
+        report += f"\n{_UNCHANGED}"
     if state.enforces_order and not state.verified and state.loops > CORRECTIONS:
         state.spent, report = True, f"{report}\n{SPENT}"
     return f"{'PASSED' if state.verified else 'FAILED'}: {report}"
