@@ -41,6 +41,7 @@ def wrong_on_neighbours(task: Task, key: AnswerKey, patched: Tree, reference: Tr
     if not rewritten:
         return []
     built = environment.build(task.environment)
+    changed, watched = sorted(changed_paths(buggy, patched)), fixed_functions(buggy, reference)
 
     def run(tree: Tree, plan: Mapping[str, object]) -> Run:
         request = {
@@ -51,8 +52,8 @@ def wrong_on_neighbours(task: Task, key: AnswerKey, patched: Tree, reference: Tr
             "seed": 0,
             "seconds": SECONDS / _MOST_TESTS,
             "probe": PROBE,
-            "patched": sorted(changed_paths(buggy, patched)),
-            "watched": fixed_functions(buggy, reference),
+            "patched": changed,
+            "watched": watched,
             **plan,
         }
         files = {"request.json": json.dumps(request)}
