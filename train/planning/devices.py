@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from fixloop.models.local.loading import device_and_dtype
+from fixloop.models.local.loading import device_and_dtype, free_memory
 
 GIB = 2**30
 # What CUDA takes for itself: the context, and the libraries' kernels and workspaces.
@@ -60,9 +60,10 @@ def detect(gibibytes: float | None = None, sequences: int | None = None) -> Devi
     """
     device, dtype = device_and_dtype()
     if device.type == "cuda":
+        free_memory()  # Or a model that this process has finished with would count as in use.
         free, total = torch.cuda.mem_get_info()
         name, runtime = torch.cuda.get_device_name(), _CUDA_CONTEXT
-        memory = min(free + torch.cuda.memory_reserved() + _CUDA_CONTEXT // 2, total)
+        memory = min(free + _CUDA_CONTEXT // 2, total)
     else:
         name, runtime = "cpu", psutil.Process().memory_info().rss
         processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))

@@ -68,6 +68,8 @@ def load_base(folder: Path, *, quantized: bool = True) -> Any:
             f"{folder} is an export, and loading it in 4 bits would round the adapter away. "
             "Give its base as --model and the adapter as --adapter, or serve it."
         )
+    # It is the default on an H100. It plans anew for each shape, and each sequence has its own.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     device, dtype = device_and_dtype()
     if not quantized and device.type == "cpu":
         dtype = torch.float32
