@@ -19,7 +19,7 @@ from fixloop.eval.stats.compare import Comparison, compare
 from fixloop.eval.stats.metrics import metrics
 from fixloop.models.chat import Calls, Chat, Style
 from fixloop.models.factory import ContextTooSmall, as_trained, tuning_of
-from fixloop.models.identity import locate_model
+from fixloop.models.identity import base_for, locate_model
 from fixloop.models.local.base_cache import BaseModelCache
 from fixloop.storage.store import begun_with, digest, open_input
 from fixloop.tasks.taskset import TaskSet
@@ -217,7 +217,7 @@ def _choice(policy: PolicyConfig, model: str, adapter: Path | None) -> ModelChoi
     # The untuned base may use the adapter's call style, so the style does not count as a gain.
     trained = Style.load(adapter) if adapter and is_base(policy) else None
     return ModelChoice(
-        model=policy.model or model,
+        model=base_for(policy.model or model, adapter if is_base(policy) else None),
         adapter=str(adapter) if policy.tuned else policy.adapter,
         base_url=policy.base_url,
         calls=policy.calls or (trained.calls if trained else None),

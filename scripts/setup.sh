@@ -39,6 +39,7 @@ if [ "$(cat .venv/installed 2>/dev/null)" != "$wanted" ]; then
   .venv/bin/pip install --no-compile --constraint constraints.txt --editable '.[dev]' \
     >.venv/install.log 2>&1 ||
     { tail -n 20 .venv/install.log >&2; fail "pip failed. Its full log is .venv/install.log."; }
+  .venv/bin/python -c 'from fixloop.models.local import gpu; gpu.fit_torch_to_driver()'
   # pip would compile on one core, and also what is seldom imported. A few files never compile.
   seldom='/(tests|litellm|botocore|openai|textual|ray/(rllib|data|train|serve|llm|tune))/'
   .venv/bin/python -m compileall -qq -j 0 -x "$seldom|/transformers/models/(?!auto/)" .venv/lib || true

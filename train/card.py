@@ -1,7 +1,6 @@
 """The model card: what an adapter or an export was made from, and how to run it."""
 
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import jinja2
 
 from fixloop import __version__
 from fixloop.models.chat import Chat
+from fixloop.models.identity import commit_of, hub_name
 from fixloop.storage.store import digest, write_whole
 from fixloop.storage.textfiles import read_text
 from fixloop.train.planning.quantisation import quantisation
@@ -40,9 +40,8 @@ def write_card(
     stored = json.loads(read_text(weights / "config.json")).get("quantization_config")
     precision = identity["train"].get("precision", "nf4")
     page = pages.get_template("card.md.jinja").render(
-        model=model,
-        # Hugging Face's cache names a snapshot for its commit.
-        revision=weights.name if re.fullmatch(r"[0-9a-f]{40}", weights.name) else None,
+        model=hub_name(model),
+        revision=commit_of(weights),
         quantisation=quantisation(stored, precision).describe(),
         kind="QLoRA" if precision == "nf4" else "LoRA",
         identity=identity,

@@ -1,5 +1,6 @@
 """What every training method does around its trainer: the folder, the plan and the result."""
 
+import os
 import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from fixloop.config.episode import Toolset
 from fixloop.console.progress import say
 from fixloop.errors import BadInput, OutOfReach
 from fixloop.models.chat import CALL_INSTRUCTION, Chat
-from fixloop.models.identity import locate_model
+from fixloop.models.identity import base_for, commit_of, hub_name, locate_model
 from fixloop.storage.store import MANIFEST, digest, open_output
 from fixloop.train import checkpoints
 from fixloop.train.card import write_card
@@ -56,7 +57,7 @@ class Job:
         self.checkpoints = folder / checkpoints.CHECKPOINTS
         self.parent = parent = Parent.open(start) if start else None
         self.settings = parent.inherited(settings) if parent else settings
-        self.weights, revision = locate_model(model)
+        self.weights, revision = locate_model(base_for(base_for(model, folder), start))
         self.identity = {
             "data": material.digest,
             "episode": material.episode,
@@ -84,12 +85,14 @@ class Job:
     def open_chat(self) -> tuple[Any, Chat, Any]:
         """The tokenizer, its chat codec and the model's configuration."""
         from fixloop.models.local.loading import load_tokenizer
+        from fixloop.models.local.untrained import trainable_chat
         from fixloop.train.arguments import check_trackers
         from fixloop.train.planning.shapes import read_config
 
         check_trackers(self.settings.report_to)
         tokenizer = load_tokenizer(self.weights)
-        return tokenizer, Chat(tokenizer, calls=self.settings.calls), read_config(self.weights)
+        chat = trainable_chat(self.weights, tokenizer, self.settings.calls)
+        return tokenizer, chat, read_config(self.weights)
 
     def size_up(self, config: Any, prepared: tuple[Schedule, Counts] | None) -> "Memory":
         """Says how the run fits the device. On a CPU, refuses one that does not."""
@@ -127,6 +130,7 @@ class Job:
         losses = [point.loss for point in points]
         idle = [point.no_signal for point in points if point.no_signal is not None]
         folders = {p.step: checkpoints.kept_folder(self.folder, p.step) for p in points}
+        start = self.parent.folder.resolve() if self.parent else None
         trained = Trained(
             **counts().model_dump(),
             loss=fmean(losses[-max(len(losses) // 10, 1) :]),
@@ -144,6 +148,7 @@ class Job:
             reward=tuple(point.reward for point in points if point.reward is not None),
             no_signal=fmean(idle) if idle else None,
             checkpoints=tuple(step for step, kept in folders.items() if (kept / MANIFEST).exists()),
+            parent=os.path.relpath(start, self.folder.resolve()) if start else None,
         )
         if is_first():
             write_curves(self.folder, points)
@@ -163,7 +168,8 @@ class Job:
 
     def _save(self, tuned: Any, chat: Chat, folder: Path, result: dict[str, Any]) -> None:
         # The base's name, not its place in this machine's cache.
-        tuned.peft_config["default"].base_model_name_or_path = self.model
-        tuned.config.name_or_path = self.model
+        config = tuned.peft_config["default"]
+        config.base_model_name_or_path = tuned.config.name_or_path = hub_name(self.model)
+        config.revision = commit_of(self.weights)
         tuned.save_pretrained(folder, selected_adapters=["default"], save_embedding_layers=False)
         write_card(folder, self.model, self.weights, chat, self.identity, result)

@@ -62,8 +62,9 @@ def open_chat(model: str, settings: TrainSettings) -> Chat:
     """Opens a model's tokenizer and chat template. No weights are downloaded."""
     folder = locate_settings(model)
     from fixloop.models.local.loading import load_tokenizer
+    from fixloop.models.local.untrained import trainable_chat
 
-    return Chat(load_tokenizer(folder), calls=settings.calls)
+    return trainable_chat(folder, load_tokenizer(folder), settings.calls)
 
 
 def show_tokens(row: Demonstration, chat: Chat, settings: TrainSettings) -> Mask:

@@ -10,9 +10,9 @@ import torch
 from fixloop.config import TrainSettings
 from fixloop.console.progress import say
 from fixloop.errors import FixloopError
-from fixloop.models.chat import Chat
 from fixloop.models.identity import locate_settings
 from fixloop.models.local.loading import load_tokenizer
+from fixloop.models.local.untrained import trainable_chat
 from fixloop.train.data.preparing import Counts, prepare
 from fixloop.train.data.rows import load
 from fixloop.train.data.schedule import Schedule
@@ -44,7 +44,7 @@ def plan(
     else:
         config = shapes.read_config(folder)
         if data:
-            chat = Chat(load_tokenizer(folder), calls=settings.calls)
+            chat = trainable_chat(folder, load_tokenizer(folder), settings.calls)
             prepared = prepare(loaded.rows, chat, settings, shapes.context(config))
     here = devices.detect(settings.memory, prepared[0].sequences if prepared else None)
     device = devices.card(gpu_memory) if gpu_memory else here

@@ -59,6 +59,24 @@ def test_the_cpu_is_used_if_it_was_chosen_or_there_is_no_card(machine, found):
     assert not check.ok and not check.required
 
 
+@pytest.mark.parametrize(
+    ("smi", "usable", "replaced"),
+    [("echo H100", False, True), ("echo H100", True, False), ("exit 9", False, False)],
+)
+def test_setup_replaces_torch_only_if_it_cannot_use_a_working_driver(
+    machine, monkeypatch, tmp_path, smi, usable, replaced
+):
+    machine(smi, vendor="0x10de")
+    (write(tmp_path, {"uv": '#!/bin/sh\necho "$@" >"$0.asked"\n'}) / "uv").chmod(0o755)
+    monkeypatch.setattr(gpu, "find_uv_bin", lambda: str(tmp_path / "uv"))
+    monkeypatch.setattr("torch.cuda.is_available", lambda: usable)
+    gpu.fit_torch_to_driver()
+    assert (asked := tmp_path / "uv.asked").exists() == replaced
+    if replaced:
+        assert "--torch-backend=auto" in asked.read_text()
+        assert asked.read_text().strip() in doctor._gpu().detail
+
+
 def test_a_card_that_torch_can_use_passes_doctor(machine, monkeypatch):
     machine("echo H100")
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)

@@ -17,7 +17,7 @@ _PROBE_TOKENS = 16
 def adapted(base: Any, adapter: Path | None) -> Any:
     """Returns the base with the adapter applied. Refuses one that does not fit or has no effect."""
     model = _sharing_weights(base)
-    on_cpu = model.device.type == "cpu"
+    on_cpu = not next(model.parameters()).is_cuda
     if on_cpu and getattr(model, "hf_quantizer", None):
         # A CPU would unpack the same 4-bit weights again for every token. Float32, because
         # merging into bfloat16 would round much of an adapter away.

@@ -12,6 +12,7 @@ from fixloop.models.chat import Calls, Chat, Style
 from fixloop.models.factory import ContextTooSmall
 from fixloop.models.local.adapters import adapted
 from fixloop.models.local.base_cache import BaseModelCache
+from fixloop.models.local.batch import most_episodes
 from fixloop.models.local.cache import KVCache
 from fixloop.models.local.decoders import open_decoder
 from fixloop.models.local.loading import load_tokenizer
@@ -41,6 +42,7 @@ class LocalModel:
         self.settings = settings.model_copy(update={"context_tokens": context})
         dtype = str(model.dtype).removeprefix("torch.")
         self.precision = f"{precision} weights, {dtype} on {model.device.type}"
+        self.most_episodes = most_episodes(model, context)
 
     def policy(self, seed: int = 0) -> Policy:
         return _Episode(self, seed)

@@ -5,7 +5,7 @@ from typing import Any
 
 from fixloop.config.eval import Decoding, ModelChoice, Precision
 from fixloop.console.progress import say
-from fixloop.models.identity import locate_settings
+from fixloop.models.identity import base_for, locate_settings
 from fixloop.storage.store import MANIFEST, begun_with
 
 
@@ -48,6 +48,6 @@ def recorded_precision(
     if begun.get("weights") == "full":
         return {"weights": "full"}
     # `identify` has downloaded the weights. This finds their folder without hashing them again.
-    if default_precision(locate_settings(choice.model), adapter) == "full":
+    if default_precision(locate_settings(base_for(choice.model, adapter)), adapter) == "full":
         return {"weights": "full"}
     return {"weights": "nf4", "too_large": True}
