@@ -27,7 +27,8 @@ def pack_linears(model: nn.Module) -> None:
     if not torch.backends.mkldnn.is_available():
         return
     # By name, so that each plain weight is freed as soon as it has been replaced.
-    names = [name for name, _ in model.named_modules() if name.endswith(("_proj", "lm_head"))]
+    # An unmerged adapter is left alone: it is small, and may still be in training.
+    names = [name for name, _ in model.named_modules() if "lora_" not in name]
     for name in names:
         linear = model.get_submodule(name)
         if type(linear) is nn.Linear and linear.weight.type() == "torch.FloatTensor":
