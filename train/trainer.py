@@ -52,7 +52,7 @@ class Trainer(Quiet, trl.SFTTrainer):  # type: ignore[misc]
         self.schedule, self.memory = schedule, memory
         self.held_out: dict[str, float] = {}
         """The latest loss of each held-out task."""
-        self._passes = Passes(tuned, memory.dense)
+        self._passes = Passes(tuned, memory.dense, plain=memory.shapes.obstacle is not None)
         self._weights = [weight for weight in tuned.parameters() if weight.requires_grad]
         self.tokens = 0
         """The tokens that were trained on since this process began."""
@@ -96,14 +96,14 @@ class Trainer(Quiet, trl.SFTTrainer):  # type: ignore[misc]
 
     def evaluate(self, *unused: Any, **unnamed: Any) -> dict[str, float]:
         examples = self.schedule.held_out
-        sums: defaultdict[str, Tensor] = defaultdict(lambda: torch.zeros(2))
+        sums: defaultdict[str, Tensor] = defaultdict(lambda: torch.zeros(2, device="cpu"))
         if not examples:
             return {}
         self.model.eval()
         with torch.no_grad():
             losses = self._losses(examples, 1, self.state.global_step)
         for example, loss in zip(examples, losses.tolist(), strict=True):
-            sums[example.task] += torch.tensor([loss, example.loss_tokens])
+            sums[example.task] += torch.tensor([loss, example.loss_tokens], device="cpu")
         self.held_out = {task: float(loss / count) for task, (loss, count) in sorted(sums.items())}
         metrics = {"eval_loss": float(losses.sum()) / sum(e.loss_tokens for e in examples)}
         self.log(dict(metrics))

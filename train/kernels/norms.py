@@ -6,20 +6,28 @@ import torch
 from torch import Tensor
 
 
-class Norm:
-    """Replaces a frozen norm in one of the tested architectures."""
+def replace_norms(decoder: Any) -> None:
+    """Replaces each frozen RMSNorm. Some models store the weight, and some its distance from 1."""
+    for module in decoder.modules():
+        eps = getattr(module, "variance_epsilon", None) or getattr(module, "eps", None)
+        if not (eps and type(module).__name__.endswith("RMSNorm")):
+            continue
+        if (weight := getattr(module, "weight", None)) is not None:
+            weight = weight.detach().float()
+            unit = module(torch.full_like(weight, 1024))  # Far above `eps`, so it scales to 1.
+            weight = weight + (unit - weight).median().round()
+        module.forward = Norm(weight, eps)
 
-    def __init__(self, module: Any) -> None:
-        self._eps: float = getattr(module, "variance_epsilon", None) or module.eps
-        self._weight: Tensor | None = getattr(module, "weight", None)
-        if self._weight is not None:
-            self._weight = self._weight.float() + type(module).__name__.startswith("Gemma3")
+
+class Norm:
+    def __init__(self, weight: Tensor | None, eps: float) -> None:
+        self._weight, self._eps = weight, eps
 
     def __call__(self, x: Tensor) -> Tensor:
         if x.is_cuda:
             weight = None if self._weight is None else self._weight.to(x.dtype)
             return torch.nn.functional.rms_norm(x, x.shape[-1:], weight, self._eps)
-        weight = torch.ones(x.shape[-1]) if self._weight is None else self._weight
+        weight = torch.ones(x.shape[-1], device=x.device) if self._weight is None else self._weight
         y: Tensor = _OnCpu.apply(x, weight, self._eps)  # type: ignore[no-untyped-call]
         return y
 

@@ -9,59 +9,48 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import peft
 import torch
 import transformers
 import trl.trainer.utils
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from fixloop.models.local.loading import import_bitsandbytes
+from fixloop.models.local.miniature import decoder_layers
 from fixloop.train.data.prefixes import Segment
 from fixloop.train.data.tokens import IGNORED
 from fixloop.train.kernels import attention
-from fixloop.train.kernels.norms import Norm
-from fixloop.train.kernels.projections import GatedMLP, Projection
-from fixloop.train.planning.architecture import decoder_layers, is_norm, obstacle
-from fixloop.train.planning.memory import HEAD_ROWS
+from fixloop.train.kernels.norms import replace_norms
+from fixloop.train.kernels.projections import replace_mlps, replace_projections
+
+HEAD_ROWS = 128
+"""Rows of logits that exist at one time."""
 
 transformers.AttentionInterface.register(attention.NAME, attention.attend)
 
 
 class Passes:
-    """Replaces a PEFT model's forward pass. Its parameters and saved format are unchanged."""
+    """Replaces a PEFT model's forward pass. Its parameters and saved format are unchanged.
 
-    def __init__(self, tuned: Any, dense: bool = False) -> None:
-        self._model = tuned.get_base_model()
-        self._plain = obstacle(self._model.config) is not None
-        self._decoder = self._model.get_decoder()
-        self._checkpointed, self._rows = 0, torch.empty(0)
-        quantised = import_bitsandbytes().nn.Linear4bit
-        for module in self._model.modules():
-            base = module.base_layer if isinstance(module, peft.tuners.lora.LoraLayer) else None
-            if isinstance(base, quantised):
-                module.forward = Projection(module, dense)
-        layers = decoder_layers(self._model)
+    With `plain`, the model keeps its own attention, norms and MLPs, and no prefix may be shared.
+    """
+
+    def __init__(self, tuned: Any, dense: bool = False, plain: bool = False) -> None:
+        self._model, self._plain = tuned.get_base_model(), plain
+        self._decoder, self._checkpointed = self._model.get_decoder(), 0
         self.kernels: dict[int, attention.Kernel] = {}
+        replace_projections(self._model, dense)
         # Never checkpoint the last layer: its activations are needed as soon as they are made.
-        for number, layer in enumerate(layers[:-1]):
+        for number, layer in enumerate(decoder_layers(self._model)[:-1]):
             layer.forward = partial(self._layer, number, layer.forward)
-        if self._plain:
+        if plain:
             trl.trainer.utils.add_fused_lm_head(self._model)
             return
         self._decoder.config._attn_implementation = attention.NAME
         table = self._decoder.get_input_embeddings().weight
-        sizes = {layer.self_attn.head_dim for layer in layers}
+        sizes = {getattr(module, "head_dim", 0) for module in self._decoder.modules()} - {0}
         self.kernels = {size: attention.choose(table.device, table.dtype, size) for size in sizes}
-        for norm in filter(is_norm, self._decoder.modules()):
-            norm.forward = Norm(norm)
-        for mlp in (layer.mlp for layer in layers if hasattr(layer.mlp, "gate_proj")):
-            gate, up, down = mlp.gate_proj.forward, mlp.up_proj.forward, mlp.down_proj.forward
-            # A checkpoint that is stored quantised may leave some matrices out.
-            if all(isinstance(part, Projection) for part in (gate, up, down)):
-                mlp.forward = GatedMLP(gate, up, down, mlp.act_fn)
-        for module in (layers[-1].self_attn.o_proj, layers[-1].mlp):
-            module.forward = partial(self._where_loss, module.forward)
+        replace_norms(self._decoder)
+        replace_mlps(self._decoder)
 
     def run(self, trees: Sequence[Segment], losses: Tensor, weight: Any, checkpointed: int) -> None:
         """Adds each example's summed loss to `losses`, and `weight` times its gradient to `.grad`.
@@ -80,7 +69,6 @@ class Passes:
         self, segment: Segment, before: dict[object, Tensor], losses: Tensor, weight: Any
     ) -> None:
         rows, targets, owners = _targets(segment, losses.device)
-        self._rows = rows.unique()
         context = attention.Context(self.kernels, before, leaves=bool(segment.branches))
         hidden = self._decoder(
             input_ids=torch.tensor([segment.ids], device=losses.device),
@@ -102,14 +90,10 @@ class Passes:
 
     def _head(self, hidden: Tensor, targets: Tensor, weight: Any) -> tuple[Tensor, Tensor | None]:
         """Computes each token's loss and the gradient of `hidden`, in chunks of logits."""
-        head = self._model.get_output_embeddings()
-        cap = getattr(self._decoder.config, "final_logit_softcapping", None)
         grads: list[Tensor] = []
         losses, parts = [], -(-len(targets) // HEAD_ROWS)
         for rows, ids in zip(hidden.detach().chunk(parts), targets.chunk(parts), strict=True):
-            logits = head(rows := rows.clone().requires_grad_())
-            if cap:
-                logits = torch.tanh(logits / cap) * cap
+            logits = logits_of(self._model, rows := rows.clone().requires_grad_())
             loss = torch.nn.functional.cross_entropy(logits.float(), ids, reduction="none")
             del logits
             losses.append(loss.detach())
@@ -133,13 +117,15 @@ class Passes:
             return checkpoint(partial(forward, **named), *given, use_reentrant=False)
         return forward(*given, **named)
 
-    def _where_loss(self, forward: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-        """Runs `forward` only where there is loss: after the last attention, only that matters."""
-        width = self._decoder.config.hidden_size
-        output = x.new_zeros(*x.shape[:-1], width)
-        if not len(self._rows):
-            return output
-        return output.index_copy(1, self._rows, forward(x[:, self._rows]))
+
+def logits_of(model: Any, hidden: Tensor) -> Tensor:
+    """The model's head, with the scaling and capping that its configuration asks for."""
+    config = model.config.get_text_config()
+    scale = (getattr(config, "logit_scale", None) or 1) / getattr(config, "logits_scaling", 1)
+    logits: Tensor = model.get_output_embeddings()(hidden * scale)
+    if cap := getattr(config, "final_logit_softcapping", None):
+        return torch.tanh(logits / cap) * cap
+    return logits
 
 
 def _targets(segment: Segment, device: torch.device) -> tuple[Tensor, ...]:

@@ -1,12 +1,14 @@
-"""LoRA on an NF4 matrix, and the gated MLP, with their gradients written out by hand.
+"""LoRA on a frozen matrix, and the gated MLP, with their gradients written out by hand.
 
 PEFT makes five tensors of the output's size for one projection, and autograd keeps four of the
 MLP's width. Here the low-rank product is added in place, and two are kept. The parameters stay
 PEFT's, so what is saved is a plain adapter.
 """
 
+from itertools import chain
 from typing import Any
 
+import peft
 import torch
 from torch import Tensor
 
@@ -15,6 +17,40 @@ from fixloop.train.planning.devices import gains_by_packing
 
 Saved = tuple[Tensor, Tensor | None]
 _USUAL_ROWS = 1024
+# The names of a gated MLP's parts. Some models stack the gate's matrix and the next in one.
+_GATED = (
+    ("gate_proj", "up_proj", "down_proj", "act_fn"),
+    ("gate_up_proj", "down_proj", "activation_fn"),
+    ("input_linear", "output_linear", "activation"),
+)
+
+
+def replace_projections(model: Any, dense: bool) -> None:
+    quantised = import_bitsandbytes().nn.Linear4bit
+    for module in model.modules():
+        base = module.base_layer if isinstance(module, peft.tuners.lora.LoraLayer) else None
+        if type(base) in (quantised, torch.nn.Linear):
+            module.forward = Projection(module, dense and isinstance(base, quantised))
+
+
+def replace_mlps(decoder: Any) -> None:
+    """Replaces each gated MLP whose matrices all have adapters."""
+    for module in decoder.modules():
+        if found := gated_parts(module):
+            matrices, activation = found
+            *inputs, down = projections = [matrix.forward for matrix in matrices]
+            if all(isinstance(projection, Projection) for projection in projections):
+                module.forward = GatedMLP(inputs, down, activation)
+
+
+def gated_parts(module: Any) -> tuple[list[Any], Any] | None:
+    """The matrices and the activation of a gated MLP that has no other part, or None."""
+    parts = dict(module.named_children())
+    for names in _GATED:
+        if parts.keys() == set(names):
+            *matrices, activation = (parts[name] for name in names)
+            return matrices, activation
+    return None
 
 
 class Projection:
@@ -44,7 +80,8 @@ class Projection:
         if self._dense is not None:
             return self._dense
         weight = self._base.weight
-        matrix: Tensor = self._dequantise(weight.data, weight.quant_state)
+        state = getattr(weight, "quant_state", None)
+        matrix: Tensor = weight if state is None else self._dequantise(weight.data, state)
         return matrix
 
     def _times(self, x: Tensor, back: bool = False) -> Tensor:
@@ -104,13 +141,13 @@ class _Linear(torch.autograd.Function):
 
 
 class GatedMLP:
-    """down(activation(gate(x)) * up(x))."""
+    """down(activation(gate(x)) * up(x)), where `inputs` are gate and up, or one stack of both."""
 
-    def __init__(self, gate: Projection, up: Projection, down: Projection, activation: Any) -> None:
-        self.gate, self.up, self.down, self.activation = gate, up, down, activation
+    def __init__(self, inputs: list[Projection], down: Projection, activation: Any) -> None:
+        self.inputs, self.down, self.activation = inputs, down, activation
 
     def __call__(self, x: Tensor) -> Tensor:
-        weights = *self.gate.weights, *self.up.weights, *self.down.weights
+        weights = [weight for part in (*self.inputs, self.down) for weight in part.weights]
         y: Tensor = _Gated.apply(self, x.flatten(0, -2), *weights)  # type: ignore[no-untyped-call]
         return torch.unflatten(y, 0, x.shape[:-1])
 
@@ -118,11 +155,11 @@ class GatedMLP:
 class _Gated(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, mlp: GatedMLP, x: Tensor, *weights: Tensor) -> Tensor:
-        gate, of_gate = mlp.gate.forward(x)
-        up, of_up = mlp.up.forward(x)
+        wide, saved = zip(*(part.forward(x) for part in mlp.inputs), strict=True)
+        gate, up = wide if len(wide) == 2 else wide[0].chunk(2, -1)
         y, of_down = mlp.down.forward(mlp.activation(gate).mul_(up))
         ctx.mlp = mlp
-        ctx.save_for_backward(x, gate, up, *of_gate, *of_up, *of_down)
+        ctx.save_for_backward(x, gate, up, *of_down, *chain(*saved))
         return y
 
     @staticmethod
@@ -130,8 +167,13 @@ class _Gated(torch.autograd.Function):
         mlp, (x, gate, up, *saved) = ctx.mlp, ctx.saved_tensors
         with torch.enable_grad():
             active = mlp.activation(gate := gate.detach().requires_grad_())
-        to_inner, *of_down = mlp.down.backward(grad, active * up, saved[4:], True)
-        to_x, *of_up = mlp.up.backward(to_inner * active, x, saved[2:4], True)
-        (to_gate,) = torch.autograd.grad(active, gate, to_inner.mul_(up))
-        to_x, *of_gate = mlp.gate.backward(to_gate, x, saved[:2], True, to_x)
-        return None, to_x, *of_gate, *of_up, *of_down
+        to_inner, *of_down = mlp.down.backward(grad, active * up, saved[:2], True)
+        wide = [to_inner * active]
+        wide[:0] = torch.autograd.grad(active, gate, to_inner.mul_(up))
+        del active, to_inner
+        to_x, of_inputs = None, []
+        wide = wide if len(mlp.inputs) == 2 else [torch.cat(wide, -1)]
+        for part, to_part, at in zip(mlp.inputs, wide, (2, 4), strict=False):
+            to_x, *of_part = part.backward(to_part, x, saved[at : at + 2], True, to_x)
+            of_inputs += of_part
+        return None, to_x, *of_inputs, *of_down
