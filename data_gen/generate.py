@@ -22,8 +22,7 @@ from fixloop.data_gen.dataset.selection import Candidate, fingerprint, surplus, 
 from fixloop.data_gen.teachers.guided.episode_plans import Tally, assign_errors, waves
 from fixloop.data_gen.teachers.guided.teacher import EpisodePlan
 from fixloop.errors import BadInput, MachineFault, Refused, or_fault, unfinished
-from fixloop.models.factory import as_trained, identify, open_model
-from fixloop.models.local.precision import recorded_precision
+from fixloop.models.factory import as_trained, batch_of, identify, open_model, settled
 from fixloop.parallel.pool import as_finished
 from fixloop.sandbox import SANDBOX
 from fixloop.storage.store import Output, begun_with, digest, open_output, read_records
@@ -99,8 +98,8 @@ def _generate(
         sampling = {"turn_tokens", "context_tokens", "temperature", "top_p"}
         identity |= {"teacher": identify(choice), "decoding": decoding.model_dump(include=sampling)}
     if choice and not choice.base_url:
-        identity |= recorded_precision(choice, decoding, begun_with(folder))
-        decoding = decoding.model_copy(update={"precision": identity["weights"]})
+        stored, decoding = settled(choice, decoding, begun_with(folder))
+        identity |= stored
     known = {
         fingerprint(row)
         for data in earlier
@@ -112,13 +111,15 @@ def _generate(
         if output.manifest.result is None:
             token_counter(worker.settings.tokenizer)  # A wrong name fails before any rollout.
             with ExitStack() as stack:
+                batch = None
                 if choice:
                     model = stack.enter_context(open_model(choice, decoding))
                     issue = min((entry.issue for entry in tasks.entries.values()), key=len)
                     model.check(opening(issue, episode))
                     worker = replace(worker, new_policy=model.policy)
+                    batch = batch_of(model, decoding.batch)
                 is_portable = not choice or bool(choice.base_url)
-                _roll_out_tasks(worker, output, decoding.batch if choice else None, is_portable)
+                _roll_out_tasks(worker, output, batch, is_portable)
             name = " + ".join(filter(None, [choice.model, choice.adapter])) if choice else None
             output.finish(collect(tasks, output, worker.settings, name, known).model_dump())
         (folder / ROLLOUT_LOG).unlink(missing_ok=True)

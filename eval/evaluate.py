@@ -19,9 +19,8 @@ from fixloop.eval.scoring.leak_audit import Leaks, audit_tasks
 from fixloop.eval.scoring.rollouts import roll_out_episodes
 from fixloop.eval.scoring.scoring import finish_run, has_work_left, world
 from fixloop.models.chat import CALL_INSTRUCTION
-from fixloop.models.factory import Model, identify, open_model
+from fixloop.models.factory import Model, batch_of, identify, open_model, settled
 from fixloop.models.local.base_cache import BaseModelCache
-from fixloop.models.local.precision import recorded_precision
 from fixloop.storage.store import begun_with, digest, open_input, open_output
 from fixloop.tasks.overlap import check_overlap
 from fixloop.tasks.taskset import TaskSet
@@ -59,8 +58,8 @@ def evaluate(
     )
     identity |= {few_shot.KEY: trial.model_dump()} if trial else {}
     if not choice.base_url:
-        identity |= recorded_precision(choice, settings, begun_with(folder))
-        settings = settings.model_copy(update={"precision": identity["weights"]})
+        stored, settings = settled(choice, settings, begun_with(folder))
+        identity |= stored
     with open_output(folder, "run", identity) as output:
         if has_work_left(output):
             about: dict[str, Any] = {}
@@ -71,6 +70,7 @@ def evaluate(
                     "name its adapter's or export's folder as --style."
                 )
             with open_model(choice, settings, base_cache) as model:
+                settings = settings.model_copy(update={"batch": batch_of(model, settings.batch)})
                 shortest = min((entry.issue for entry in tasks.entries.values()), key=len)
                 model.check(first_turn(shortest, settings, episode))
                 policies = partial(new_policy, model, settings, episode)

@@ -70,6 +70,8 @@ def attempt_fix(
 ) -> Attempts:
     """Rolls out the attempts on `tree`, checks each, and returns the best by visible evidence."""
     task = suite.task(issue, tree)
+    # An engine sets memory aside for each episode of the batch.
+    settings = settings.model_copy(update={"batch": min(settings.batch, settings.attempts)})
     with open_model(choice, settings) as model:
         model.check(first_turn(issue, settings, episode))
 

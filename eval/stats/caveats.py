@@ -95,7 +95,8 @@ def of_pair(first: Run, later: Run) -> Iterator[str]:
                 "untuned model's score, so a gain over it may be partly the repair of that loss."
             )
     if ours.get("model") and ours["model"] == theirs.get("model"):
-        changes = _changes(_way(first, later), _way(later, first), ("precision", "sampling"))
+        ways = _way(first, later), _way(later, first)
+        changes = _changes(*ways, ("engine", "precision", "sampling"))
         if changes:
             yield (
                 f"{first.name} and {later.name} run one model in two ways ({'; '.join(changes)}), "
@@ -110,7 +111,7 @@ def _way(run: Run, other: Run) -> dict[str, Any]:
     """
     kinds = {(bool(r.identity.get("adapter")), r.identity.get("weights")) for r in (run, other)}
     at_best = kinds == {(True, "nf4"), (False, "full")}
-    return run.identity | ({"precision": None} if at_best else {})
+    return {"engine": "builtin"} | run.identity | ({"precision": None} if at_best else {})
 
 
 def unequal_terms(first: Run, later: Run) -> list[str]:

@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 from fixloop.errors import BadInput
 from fixloop.models.chat import Chat, Style
+from fixloop.models.convert.gguf import GGUF, GgufType, find_converter, write_gguf
 from fixloop.models.factory import episode_of
-from fixloop.models.identity import adapter_digest, locate_model
+from fixloop.models.identity import adapter_digest, base_for, locate_model
 from fixloop.models.local.precision import trained_on_nf4
 from fixloop.storage.store import MANIFEST, Manifest, Record, open_input, open_output, write_whole
 from fixloop.storage.textfiles import read_text
 from fixloop.train.card import write_card
-from fixloop.train.export.gguf import GGUF, GgufType, find_converter, write_gguf
 from fixloop.train.export.ollama import MODELFILE, modelfile
 
 _SETTINGS = ("*.json", "*.jinja", "*.txt", "*.model", "LICENSE*")
@@ -64,10 +64,10 @@ def export(
     lora = _read_object(adapter / "adapter_config.json")
     model = model or str(lora.get("base_model_name_or_path"))
     converter = settings.gguf and find_converter(llama_cpp, settings.gguf)
-    weights = _base_of(trained, model)
+    weights = _base_of(trained, base_for(model, adapter))
     with open_output(folder, "export", identity) as output:
+        from fixloop.models.convert.merge import merge
         from fixloop.models.local.loading import load_tokenizer
-        from fixloop.train.export.merge import merge
         from fixloop.train.export.precision import safe_dtype
 
         tokenizer, style = load_tokenizer(weights), Style.load(adapter)

@@ -8,8 +8,8 @@ from typing import Any
 from safetensors import safe_open
 
 from fixloop.console.progress import say
+from fixloop.models.convert.merge import Merger
 from fixloop.storage.store import digest
-from fixloop.train.export.merge import Merger
 
 MOST_ROUNDING = 0.25
 """The largest acceptable rounding error, relative to the size of the adapter's change."""

@@ -36,6 +36,10 @@ Precision = Annotated[
     str | None,
     Option(help="nf4 or full. Default: nf4 under an adapter, or else full if that fits the GPU."),
 ]
+Engine = Annotated[
+    str | None,
+    Option(help="What decodes a local model: builtin (the default), vllm or llama.cpp."),
+]
 FromRecipe = Annotated[
     str | None, Option("--recipe", help="Take the model and the defaults from this recipe.")
 ]
@@ -71,12 +75,18 @@ def given(kind: type["Record"], flags: dict[str, Any]) -> dict[str, Any]:
     return {name: flags[name] for name in kind.model_fields if flags.get(name) is not None}
 
 
+def refuse_two_servers(flags: dict[str, Any]) -> None:
+    if flags["engine"] and flags.get("base_url"):
+        raise BadInput("--engine is for a local model, and --base-url names a server. Give one.")
+
+
 def settings_of(flags: dict[str, Any]) -> tuple["ModelChoice", "EvalSettings", "EpisodeSettings"]:
     """The model and its settings. Flags override the recipe, which overrides the adapter's own."""
     from fixloop.config import EpisodeSettings, EvalSettings, from_flags, load_recipe
     from fixloop.config.eval import ModelChoice
     from fixloop.models.factory import as_trained
 
+    refuse_two_servers(flags)
     recipe = load_recipe(flags["recipe"]) if flags["recipe"] else None
     if not (model := flags["model"] or (recipe and recipe.model)):
         raise BadInput("Name a model with --model, or a recipe with --recipe.")

@@ -12,6 +12,7 @@ from fixloop.cli.flags import (
     BaseUrl,
     Calls,
     ContextTokens,
+    Engine,
     KeyEnv,
     MaxTurns,
     Output,
@@ -21,6 +22,7 @@ from fixloop.cli.flags import (
     TurnTokens,
     ViewLines,
     given,
+    refuse_two_servers,
 )
 from fixloop.cli.output import emit
 from fixloop.errors import BadInput
@@ -31,7 +33,7 @@ app.add_typer(data_app, name="data")
 
 Data = Annotated[Path, Argument(help="A folder that `generate` wrote.")]
 _FOR_A_MODEL = ["correct", "hints", "adapter", "base_url", "key_env", "calls", "style"]
-_FOR_A_MODEL += ["temperature", "turn_tokens", "context_tokens", "batch"]
+_FOR_A_MODEL += ["temperature", "turn_tokens", "context_tokens", "batch", "engine"]
 
 
 @app.command()
@@ -70,6 +72,7 @@ def generate(
     key_env: KeyEnv = None,
     calls: Calls = None,
     style: Style = None,
+    engine: Engine = None,
     temperature: Annotated[float | None, Option(help="For --model. Default: 0.7.")] = None,
     turn_tokens: TurnTokens = None,
     context_tokens: ContextTokens = None,
@@ -89,6 +92,7 @@ def generate(
     from fixloop.config.eval import ModelChoice
 
     _check_teacher_flags(flags)
+    refuse_two_servers(flags)
     options = given(GenerateSettings, flags) | given(EpisodeSettings, flags)
     result = pipeline.generate(
         tasks,

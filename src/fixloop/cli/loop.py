@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from fixloop.cli.compare import show_comparison
-from fixloop.cli.flags import AsJson, Output
+from fixloop.cli.flags import AsJson, Engine, Output
 
 app = typer.Typer()
 
@@ -27,6 +27,7 @@ def run(
     keys: Annotated[
         list[str] | None, Option("--set", help="Change a key of the recipe: eval.samples=4.")
     ] = None,
+    engine: Engine = None,
     as_json: AsJson = False,
 ) -> None:
     """Run the whole loop from a recipe, skipping what is already done."""
@@ -34,6 +35,7 @@ def run(
     from fixloop.config import layout, load_recipe
     from fixloop.config.changes import changed
 
-    chosen = changed(load_recipe(recipe), swaps or (), keys or ())
+    keys = [*(keys or ()), *([f"eval.engine={engine}"] if engine else ())]
+    chosen = changed(load_recipe(recipe), swaps or (), keys)
     outcome = pipeline.run(chosen, output)
     show_comparison(outcome, output / layout.REPORT, as_json, choices=outcome.describe())

@@ -20,6 +20,7 @@ def sweep(
     model: Annotated[str | None, Option(help="The base. Default: the adapter's.")] = None,
     calls: flags.Calls = None,
     precision: flags.Precision = None,
+    engine: flags.Engine = None,
     recipe: flags.FromRecipe = None,
     protocol: flags.Protocol = None,
     example: flags.Example = None,

@@ -19,6 +19,8 @@ ATTEMPT_TEMPERATURE = 0.7
 Precision = Literal["nf4", "full"]
 """"nf4" is the 4-bit form that adapters are trained on. "full" is the weights as published."""
 
+EngineName = Literal["builtin", "vllm", "llama.cpp"]
+
 
 def address(base_url: str) -> str:
     """The URL without the parts that can hold a secret, so that it can be stored and shown."""
@@ -72,6 +74,8 @@ class Decoding(Record):
     top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
     precision: Precision | None = None
     """The precision of a local model's weights. By default, `models.local.precision` chooses."""
+    engine: Annotated[EngineName | None, Field(exclude_if=lambda name: name is None)] = None
+    """What decodes a local model: fixloop's own decoder, or a server that it starts."""
 
     @property
     def turn_limit(self) -> int:

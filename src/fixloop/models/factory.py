@@ -9,12 +9,14 @@ from typing import Any, Protocol
 from fixloop.agent.policy import Policy
 from fixloop.agent.trajectory import Message
 from fixloop.config import EpisodeSettings
-from fixloop.config.eval import Decoding, ModelChoice, address
+from fixloop.config.eval import Decoding, EvalSettings, ModelChoice, address
 from fixloop.config.reading import validated
 from fixloop.console.progress import say
 from fixloop.errors import BadInput
-from fixloop.models.identity import adapter_digest, locate_model
+from fixloop.models.engines.choice import chosen_engine, require_installed
+from fixloop.models.identity import adapter_digest, base_for, locate_model
 from fixloop.models.local.base_cache import BaseModelCache
+from fixloop.models.local.precision import recorded_precision
 from fixloop.models.served.model import ServedModel, style_of
 from fixloop.storage.store import MANIFEST, Manifest, digest, open_input
 from fixloop.storage.textfiles import read_text
@@ -30,6 +32,9 @@ class ContextTooSmall(BadInput):
 
 class Model(Protocol):
     """A local or served model. Thread-safe; a local one batches concurrent requests."""
+
+    most_episodes: int | None
+    """How many episodes its GPU has room for at once, if it sizes that itself."""
 
     def policy(self, seed: int = 0) -> Policy:
         """Returns a policy for one rollout, under any protocol."""
@@ -48,6 +53,14 @@ class Model(Protocol):
         ...
 
 
+def batch_of(model: Model, wanted: int) -> int:
+    """The episodes to run at once: `wanted`, or as many as the model's GPU has room for."""
+    if model.most_episodes and model.most_episodes < wanted:
+        say(f"The GPU has room for {model.most_episodes} episodes at once, not {wanted}.")
+        return model.most_episodes
+    return wanted
+
+
 def identify(choice: ModelChoice) -> dict[str, Any]:
     """The model's identity, as output folders store it.
 
@@ -60,11 +73,20 @@ def identify(choice: ModelChoice) -> dict[str, Any]:
         return {"model": choice.model, "adapter": choice.adapter, **served}
     adapter = Path(choice.adapter) if choice.adapter else None
     tuning = adapter and adapter_digest(adapter)
-    _, revision = locate_model(choice.model)
+    _, revision = locate_model(base_for(choice.model, adapter))
     is_ours = adapter and (adapter / MANIFEST).exists()
     if adapter and is_ours and open_input(adapter, "adapter").settings["model"] != revision:
         raise BadInput(f"The adapter {adapter} was trained on other weights than {choice.model}'s.")
     return {"model": revision, "adapter": tuning, "calls": choice.calls}
+
+
+def settled(
+    choice: ModelChoice, settings: EvalSettings, begun: dict[str, Any]
+) -> tuple[dict[str, Any], EvalSettings]:
+    """A local model's precision and engine: as an output stores them, and as settings."""
+    stored, engine = recorded_precision(choice, settings, begun), chosen_engine(settings, begun)
+    stored |= {} if engine == "builtin" else {"engine": engine}
+    return stored, settings.model_copy(update={"precision": stored["weights"], "engine": engine})
 
 
 def tuning_of(choice: ModelChoice) -> Path | None:
@@ -116,9 +138,16 @@ def open_model(
         with closing(ServedModel(choice, decoding)) as served:
             yield served
         return
-    weights, _ = locate_model(choice.model)
+    require_installed(engine := chosen_engine(decoding))
+    adapter = Path(choice.adapter) if choice.adapter else None
+    weights, revision = locate_model(base_for(choice.model, adapter))
     from fixloop.models.local.model import LocalModel
 
-    adapter = Path(choice.adapter) if choice.adapter else None
-    with closing(LocalModel(weights, adapter, decoding, choice.calls, base_cache)) as local:
+    if engine == "builtin":
+        local = LocalModel(weights, adapter, decoding, choice.calls, base_cache)
+    else:
+        from fixloop.models.engines.model import EngineModel
+
+        local = EngineModel(engine, weights, revision, adapter, decoding, choice.calls)
+    with closing(local):
         yield local

@@ -14,8 +14,9 @@ from safetensors.torch import load_file, save_file
 
 from fixloop.errors import BadInput, MachineFault
 from fixloop.models.chat import Chat, Style
+from fixloop.models.convert import merge, rounding
 from fixloop.models.local import loading
-from fixloop.train.export import ExportSettings, export, merge, rounding
+from fixloop.train.export import ExportSettings, export
 from fixloop.train.export.ollama import modelfile
 from fixloop.train.export.precision import MOST_ROUNDING, safe_dtype
 from support.models import FAMILIES, conversation, family_tokenizer, tuned_family
@@ -179,7 +180,7 @@ def test_ollama_is_given_the_models_own_turn_markers(family, calls, expected):
 
 def test_the_converter_ends_when_fixloop_is_killed(tmp_path):
     converter = f"echo $$ > {tmp_path}/pid; exec sleep 60"
-    script = f"from fixloop.train.export.gguf import _run; _run('x', ['sh', '-c', {converter!r}])"
+    script = f"from fixloop.models.convert.gguf import _run; _run('x', ['sh', '-c', {converter!r}])"
     os.mkfifo(tmp_path / "pid")
     with subprocess.Popen([sys.executable, "-c", script]) as exporting:
         started = psutil.Process(int((tmp_path / "pid").read_text()))

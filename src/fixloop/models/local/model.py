@@ -7,7 +7,7 @@ from typing import Any
 
 from fixloop.agent.policy import Action, ContextFull, Policy
 from fixloop.agent.trajectory import Message
-from fixloop.config.eval import Decoding
+from fixloop.config.eval import Decoding, Precision
 from fixloop.models.chat import Calls, Chat, Style
 from fixloop.models.factory import ContextTooSmall
 from fixloop.models.local.adapters import adapted
@@ -17,6 +17,7 @@ from fixloop.models.local.cache import KVCache
 from fixloop.models.local.decoders import open_decoder
 from fixloop.models.local.loading import load_tokenizer
 from fixloop.models.local.precision import default_precision
+from fixloop.models.local.reference import read_config
 from fixloop.models.local.sampling import Sampler
 
 
@@ -32,17 +33,25 @@ class LocalModel:
         trained = Style.load(adapter or folder)
         calls = calls or (trained.calls if trained else "auto")
         self.chat = Chat(load_tokenizer(folder), calls=calls)
-        precision = settings.precision or default_precision(folder, adapter)
-        model = adapted((base_cache or BaseModelCache()).base(folder, precision == "nf4"), adapter)
-        ends = model.generation_config.eos_token_id or []
-        self.stop_tokens = {*self.chat.stop_tokens, *([ends] if isinstance(ends, int) else ends)}
-        self.decoder = open_decoder(model, self.stop_tokens)
-        longest = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+        self.config, longest, ends = read_config(folder)
+        self.stop_tokens = {*self.chat.stop_tokens, *ends}
         context = min(filter(None, [settings.context_tokens, longest]), default=None)
         self.settings = settings.model_copy(update={"context_tokens": context})
+        precision = settings.precision or default_precision(folder, adapter)
+        self._load(folder, adapter, precision, base_cache)
+
+    def _load(
+        self,
+        folder: Path,
+        adapter: Path | None,
+        precision: Precision,
+        base_cache: BaseModelCache | None,
+    ) -> None:
+        model = adapted((base_cache or BaseModelCache()).base(folder, precision == "nf4"), adapter)
+        self.decoder = open_decoder(model, self.stop_tokens)
         dtype = str(model.dtype).removeprefix("torch.")
         self.precision = f"{precision} weights, {dtype} on {model.device.type}"
-        self.most_episodes = most_episodes(model, context)
+        self.most_episodes = most_episodes(model, self.settings.context_tokens)
 
     def policy(self, seed: int = 0) -> Policy:
         return _Episode(self, seed)
@@ -80,9 +89,12 @@ class LocalModel:
         """
         if not (limit := self.settings.room(len(prompt))):
             return None
-        sampler = Sampler(self.settings.temperature, self.settings.top_p, seed)
-        written = self.decoder.complete(cache, prompt, limit, sampler)
+        written = self._complete(cache, prompt, limit, seed)
         return [t for t in written if t not in self.stop_tokens], len(written)
+
+    def _complete(self, cache: KVCache, prompt: Sequence[int], most: int, seed: int) -> list[int]:
+        sampler = Sampler(self.settings.temperature, self.settings.top_p, seed)
+        return self.decoder.complete(cache, prompt, most, sampler)
 
     def close(self) -> None:
         self.decoder.close()

@@ -36,6 +36,8 @@ class ServedModel:
     It can be pickled, without its key, for rollouts on another machine.
     """
 
+    most_episodes: int | None = None
+
     def __init__(self, choice: ModelChoice, decoding: Decoding, style: Style | None = None) -> None:
         assert choice.base_url
         self.choice, self.decoding = choice, decoding

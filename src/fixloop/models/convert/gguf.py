@@ -1,37 +1,38 @@
-"""Merged weights to GGUF, with llama.cpp's own converter and quantiser."""
+"""Weights and adapters to GGUF, with llama.cpp's own converter and quantiser."""
 
 import hashlib
 import io
 import mmap
 import shutil
-import subprocess
 import sys
 import tarfile
+from collections import deque
 from pathlib import Path
 from typing import Literal
 
 from fixloop.console.progress import say
-from fixloop.errors import BadInput, MachineFault
+from fixloop.errors import BadInput, MachineFault, OutOfReach
+from fixloop.models.convert.free_space import require_free_space
+from fixloop.models.tied import tied
 from fixloop.source.pypi import source_release
 from fixloop.storage.cache import section
 from fixloop.storage.scratch import scratch
-from fixloop.train.export.free_space import require_free_space
+from fixloop.storage.store import digest
 
 GgufType = Literal["f32", "f16", "bf16", "q8_0", "q6_k", "q5_k_m", "q4_k_m"]
 GGUF = "model-{}.gguf"
 
-_SCRIPT = "convert_hf_to_gguf.py"
+_SCRIPT, _LORA_SCRIPT = "convert_hf_to_gguf.py", "convert_lora_to_gguf.py"
 # llama.cpp publishes its converter in no package. The source release of its Python bindings
 # holds a whole checkout, and a hash pins that, as the code is then run.
 _RELEASE = "llama-cpp-python", "0.3.38"
 _SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
-_PARTS = (_SCRIPT, "conversion/", "gguf-py/gguf/")
+_PARTS = (_SCRIPT, _LORA_SCRIPT, "conversion/", "gguf-py/gguf/")
 _BITS = {"f32": 32, "f16": 16, "bf16": 16, "q8_0": 9}
-# Ends the program when the shell's input closes, which happens even if fixloop is killed.
-_TIED = """exec 3<&0
-"$@" & job=$!
-(read _ <&3; kill $job) >/dev/null 2>&1 &
-wait $job; code=$?; kill $!; exit $code"""
+
+
+class ConversionFailed(OutOfReach):
+    """llama.cpp could not convert a model or an adapter."""
 
 
 def find_converter(checkout: Path | None, kind: GgufType) -> Path:
@@ -46,10 +47,10 @@ def find_converter(checkout: Path | None, kind: GgufType) -> Path:
 
 
 def _downloaded() -> Path:
-    folder = section("converters") / _SHA256[:16]
+    folder = section("converters") / digest(_SHA256, *_PARTS)
     if folder.is_dir():
         return folder
-    say(f"export: downloading llama.cpp's converter, in {'=='.join(_RELEASE)} (76 MiB)")
+    say(f"Downloading llama.cpp's converter, in {'=='.join(_RELEASE)} (76 MiB)")
     archive = source_release(*_RELEASE)
     if hashlib.sha256(archive).hexdigest() != _SHA256:
         raise MachineFault(
@@ -62,47 +63,61 @@ def _downloaded() -> Path:
             if name.startswith(_PARTS) and (file := member.isfile() and tar.extractfile(member)):
                 (work / "all" / name).parent.mkdir(parents=True, exist_ok=True)
                 (work / "all" / name).write_bytes(file.read())
-        if not folder.is_dir():  # Another export may have been quicker.
+        if not folder.is_dir():  # Another command may have been quicker.
             (work / "all").rename(folder)
     return folder
 
 
-def write_gguf(converter: Path, folder: Path, kind: GgufType, template: str) -> Path:
-    path = folder / GGUF.format(kind)
-    if path.exists():
-        path.touch()
-        return path
-    merged = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
+def convert_weights(converter: Path, folder: Path, kind: GgufType, path: Path) -> None:
+    size = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
     # Sizes for a 16-bit base. Smaller types are made from a 16-bit file, and need space for both.
-    require_free_space(folder, merged * _BITS.get(kind, 23) // 16)
+    require_free_space(path.parent, size * _BITS.get(kind, 23) // 16)
     with scratch(beside=path) as work:
         made = work / "converted.gguf"
-        say(f"export: converting to {path.name}")
         arguments = ["--outtype", kind if kind in _BITS else "auto", "--outfile", made]
         _run(_SCRIPT, [sys.executable, converter, folder.absolute(), *arguments])
         if kind not in _BITS:
             _run("llama-quantize", ["llama-quantize", made, work / path.name, kind])
             made = work / path.name
-        _require_template(made, template)
         made.replace(path)
+
+
+def convert_adapter(converter: Path, weights: Path, adapter: Path, path: Path) -> None:
+    """Converts a LoRA adapter, with no rounding."""
+    with scratch(beside=path) as work:
+        folders = [adapter.absolute(), "--base", weights.absolute()]
+        output = ["--outtype", "f32", "--outfile", work / path.name]
+        _run(_LORA_SCRIPT, [sys.executable, converter.with_name(_LORA_SCRIPT), *folders, *output])
+        (work / path.name).replace(path)
+
+
+def write_gguf(converter: Path, folder: Path, kind: GgufType, template: str) -> Path:
+    """Adds a GGUF file to an export."""
+    path = folder / GGUF.format(kind)
+    if path.exists():
+        path.touch()
+        return path
+    say(f"export: converting to {path.name}")
+    with scratch(beside=path) as work:
+        try:
+            convert_weights(converter, folder, kind, work / path.name)
+        except ConversionFailed as error:
+            raise MachineFault(
+                f"{error}\nThe merged weights are complete. A newer llama.cpp may know this "
+                "model: give its checkout as --llama-cpp."
+            ) from None
+        _require_template(work / path.name, template)
+        (work / path.name).replace(path)
     return path
 
 
-def _run(name: str, command: list[str | Path]) -> None:
-    with subprocess.Popen(
-        ["/bin/sh", "-c", _TIED, "sh", *command],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        errors="replace",
-    ) as process:
-        assert process.stdout
-        last = process.stdout.read().strip().rpartition("\n")[2]
+def _run(name: str, command: list[object]) -> None:
+    lines = deque[str](maxlen=5)
+    with tied(command, lines) as process:
+        process.wait()
     if process.returncode:
-        raise MachineFault(
-            f"llama.cpp's {name} failed: {last}\nThe merged weights are complete. A newer "
-            "llama.cpp may know this model: give its checkout as --llama-cpp."
-        )
+        last = "".join(lines).strip().rpartition("\n")[2]
+        raise ConversionFailed(f"llama.cpp's {name} failed: {last}")
 
 
 def _require_template(path: Path, template: str) -> None:

@@ -13,11 +13,11 @@ from safetensors.torch import load_file, save_file
 
 from fixloop.console.progress import Progress
 from fixloop.errors import BadInput
+from fixloop.models.convert.free_space import require_free_space
+from fixloop.models.convert.rounding import as_trained, linear_weights
+from fixloop.models.convert.whole import merge_whole
 from fixloop.storage.scratch import scratch
 from fixloop.storage.store import write_whole
-from fixloop.train.export.free_space import require_free_space
-from fixloop.train.export.rounding import as_trained, linear_weights
-from fixloop.train.export.whole import merge_whole
 
 SHARD_BYTES = 2 * 2**30
 _WRAPPERS = ("base_model", "model", "language_model")
@@ -26,16 +26,18 @@ _WRAPPERS = ("base_model", "model", "language_model")
 class Merger:
     """A base's tensors, and the adapter's factors for them."""
 
-    def __init__(self, weights: Path, adapter: Path, lora: Mapping[str, Any], base: str) -> None:
+    def __init__(
+        self, weights: Path, adapter: Path | None, lora: Mapping[str, Any], base: str
+    ) -> None:
         try:
             opened = [safe_open(file, "pt") for file in _checkpoint(weights)]
             self.sources = {key: file for file in opened for key in file.keys()}  # noqa: SIM118
-            self.factors = _factors(load_file(adapter / "adapter_model.safetensors"), self.sources)
+            tensors = load_file(adapter / "adapter_model.safetensors") if adapter else {}
+            self.factors = _factors(tensors, self.sources)
         except SafetensorError as error:
-            raise BadInput(
-                f"The weights of {adapter}, or of its base, are damaged: {error}"
-            ) from error
-        self._scale = lora["lora_alpha"] / lora["r"]
+            whose = f"{adapter}, or of its base," if adapter else weights
+            raise BadInput(f"The weights of {whose} are damaged: {error}") from error
+        self._scale = lora["lora_alpha"] / lora["r"] if adapter else 0
         self._rounded = _quantised(weights) if base == "nf4" else set()
 
     def tensor(self, key: str, dtype: str | None) -> tuple[torch.Tensor, float, float]:
@@ -57,13 +59,13 @@ class Merger:
 
 def merge(
     weights: Path,
-    adapter: Path,
+    adapter: Path | None,
     lora: Mapping[str, Any],
     folder: Path,
     base: str,
     dtype: str | None,
 ) -> tuple[int, float | None]:
-    """Merges, resuming by shard.
+    """Merges, resuming by shard. With no adapter, it only rounds the base.
 
     Returns the count of changed modules and the relative rounding error.
     """
@@ -73,7 +75,7 @@ def merge(
     shards = {folder / name: keys for name, keys in _shards(sizes).items()}
     left = [key for path, keys in shards.items() if not path.exists() for key in keys]
     require_free_space(folder, sum(sizes[key] for key in left))
-    if not factors:
+    if adapter and not factors:
         return merge_whole(weights, adapter, folder, base, dtype), None
 
     def write(path: Path, progress: Progress) -> None:

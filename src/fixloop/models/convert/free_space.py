@@ -1,4 +1,4 @@
-"""Checks for free disk space before an export writes."""
+"""Checks for free disk space before a conversion writes."""
 
 import shutil
 from pathlib import Path

@@ -12,8 +12,8 @@ from safetensors import safe_open
 
 from fixloop.console.progress import say
 from fixloop.errors import BadInput
+from fixloop.models.convert.rounding import as_trained, linear_weights
 from fixloop.storage.scratch import scratch
-from fixloop.train.export.rounding import as_trained, linear_weights
 
 
 def merge_whole(weights: Path, adapter: Path, folder: Path, base: str, dtype: str | None) -> int:

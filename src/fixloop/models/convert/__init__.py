@@ -1,0 +1,1 @@
+"""Converts weights: rounds them to NF4, merges an adapter into them, and writes GGUF."""
