@@ -1,4 +1,4 @@
-"""Which layers get LoRA adapters, and which optimisations a model's architecture allows."""
+"""Which layers get LoRA adapters."""
 
 import re
 import warnings
@@ -8,39 +8,16 @@ from typing import Any
 import peft
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch.nn import Dropout, Linear, ModuleList
+from torch.nn import Dropout, Linear
 from transformers import Conv1D
 
 from fixloop.config import TrainSettings
 from fixloop.errors import BadInput
+from fixloop.models.local.miniature import decoder_layers
 
 # Not adapted: a changed router moves tokens between experts, and Mamba's fused kernel bypasses
 # `out_proj`.
 _LEFT_FROZEN = re.compile(r"\brouter\b|\.gate$|\.(mamba|mixer)\.out_proj$")
-# Architectures tested against the reference step. Their tokens interact only in attention.
-KNOWN = ("llama", "mistral", "qwen2", "qwen3", "qwen3_moe", "gemma3_text", "gemma4_text", "phi3")
-
-
-def obstacle(config: Any) -> str | None:
-    """Why this model cannot use the custom passes and must run each trajectory whole, or None."""
-    text = config.get_text_config()
-    kinds = set(getattr(text, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}
-    if kinds:
-        return f"it has {', '.join(sorted(kinds))} layers"
-    if text.model_type not in KNOWN:
-        return f"{text.model_type} is not among the checked architectures"
-    if any(kind in str(text.rope_parameters) for kind in ("dynamic", "longrope")):
-        return "its positions depend on the length of the whole sequence"
-    if text.attention_dropout or getattr(text, "attn_logit_softcapping", None):
-        return "its attention has dropout or capped scores"
-    if getattr(text, "use_bidirectional_attention", None) in (True, "all"):
-        return "its attention is not causal"
-    return None
-
-
-def decoder_layers(base: Any) -> list[Any]:
-    stacks = (part for part in base.get_decoder().modules() if isinstance(part, ModuleList))
-    return list(max(stacks, key=len, default=()))
 
 
 def is_norm(module: Any) -> bool:

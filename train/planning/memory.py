@@ -11,11 +11,9 @@ from typing import NamedTuple
 
 from fixloop.train.data.prefixes import Segment, grow
 from fixloop.train.data.tokens import Example
+from fixloop.train.kernels.passes import HEAD_ROWS
 from fixloop.train.planning.devices import Device, gains_by_packing
 from fixloop.train.planning.shapes import Shapes
-
-HEAD_ROWS = 128
-"""Rows of logits that exist at one time."""
 
 
 class Way(NamedTuple):

@@ -14,13 +14,10 @@ from transformers.quantizers.quantizers_utils import should_convert_module
 from fixloop.config import TrainSettings
 from fixloop.errors import BadInput
 from fixloop.models.local.loading import import_bitsandbytes
-from fixloop.train.planning.architecture import (
-    add_adapters,
-    decoder_layers,
-    frozen_matrices,
-    is_norm,
-    obstacle,
-)
+from fixloop.models.local.miniature import decoder_layers
+from fixloop.train.kernels.projections import gated_parts
+from fixloop.train.kernels.trial import obstacle
+from fixloop.train.planning.architecture import add_adapters, frozen_matrices, is_norm
 from fixloop.train.planning.quantisation import Quantisation, quantisation
 
 _NO_LIMIT = 2**24
@@ -82,7 +79,7 @@ def context(config: Any) -> int:
 
 def measure(config: Any, settings: TrainSettings, dtype: torch.dtype) -> Shapes:
     import_bitsandbytes()  # Before PEFT does, and not under the meta device.
-    config = copy.deepcopy(config)
+    fallback, config = _obstacle(config, settings), copy.deepcopy(config)
     text, size = config.get_text_config(), dtype.itemsize
     stored = getattr(config, "quantization_config", None)  # A loaded model's is no longer a dict.
     stored = stored if stored is None or isinstance(stored, dict) else stored.to_dict()
@@ -105,6 +102,7 @@ def measure(config: Any, settings: TrainSettings, dtype: torch.dtype) -> Shapes:
     windows = getattr(text, "layer_types", None) or ["sliding_attention"] * len(layers)
     window = getattr(text, "sliding_window", None) or _NO_LIMIT
     per_layer = len(layers) * (getattr(text, "hidden_size_per_layer_input", 0) or 0)
+    plain = fallback is not None
     capped = bool(getattr(text, "final_logit_softcapping", None))
     sizes = Shapes(
         quantisation=rounding,
@@ -115,14 +113,14 @@ def measure(config: Any, settings: TrainSettings, dtype: torch.dtype) -> Shapes:
         adapted_matrices=len(adapted),
         frozen_matrices=frozen_matrices(base),
         layers=tuple(
-            _layer(layer, text, settings, size, window if "sliding" in kind else _NO_LIMIT)
+            _layer(layer, text, settings, size, window if "sliding" in kind else _NO_LIMIT, plain)
             for layer, kind in zip(layers, windows, strict=False)
         ),
         hidden=text.hidden_size * size,
         token=text.hidden_size * (4 + 2 * size) + per_layer * size,
         logits=text.vocab_size * (12 + capped * size),
         context=context(config),
-        obstacle=_obstacle(config, settings),
+        obstacle=fallback,
     )
     if not settings.target_modules:
         return sizes
@@ -142,15 +140,17 @@ def _adapted(module: Any) -> dict[str, Any]:
     return {name: part for name, part in module.named_modules() if isinstance(part, kind)}
 
 
-def _layer(layer: Any, text: Any, settings: TrainSettings, size: int, window: int) -> Layer:
-    plain = _obstacle(text, settings) is not None
+def _layer(
+    layer: Any, text: Any, settings: TrainSettings, size: int, window: int, plain: bool
+) -> Layer:
     hidden, adapted = text.hidden_size, list(_adapted(layer).values())
     named = {name.rpartition(".")[2]: module for name, module in _adapted(layer).items()}
     query = named["o_proj"].in_features if "o_proj" in named else hidden
     attention = getattr(layer, "self_attn", None)
     key = query // (groups := getattr(attention, "num_key_value_groups", 1))
     inner = max((max(m.in_features, m.out_features) for m in adapted), default=hidden)
-    inner = named["down_proj"].in_features if "down_proj" in named else inner
+    gated = next(filter(None, map(gated_parts, layer.modules())), None)
+    inner = gated[0][-1].in_features if gated else inner
     routed = getattr(text, "num_experts_per_tok", None) or getattr(text, "top_k_experts", None) or 0
     expert = getattr(text, "moe_intermediate_size", None) or getattr(text, "intermediate_size", 0)
     # A norm keeps its input, and the model's own does so in float32.
@@ -158,10 +158,10 @@ def _layer(layer: Any, text: Any, settings: TrainSettings, size: int, window: in
     norms = [name.rpartition(".")[2] for name, m in layer.named_modules() if is_norm(m)]
     kept = (4 if plain else size) * sum(widths.get(name, hidden) for name in norms)
     # The inputs of attention and the MLP, the queries and the result, and the gate and up values.
-    kept += size * (2 * hidden + 2 * query + (2 if "gate_proj" in named else 4) * inner)
+    kept += size * (2 * hidden + 2 * query + (2 if gated and not plain else 4) * inner)
     kept += size * (routed * (4 * expert + 2 * hidden) + settings.rank * len(adapted))
     kept += sum(module.in_features for module in adapted) if settings.dropout else 0
-    if settings.method != "sft" or settings.precision == "full":  # PEFT keeps inputs in float32.
+    if settings.method != "sft" and size < 4:  # PEFT copies each input to float32.
         kept += 4 * sum(module.in_features for module in adapted)
     return Layer(
         kept=kept,

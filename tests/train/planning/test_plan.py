@@ -3,7 +3,8 @@ from dataclasses import replace
 
 import pytest
 import torch
-from speed.random_models import gemma, llama, random_base
+from speed.architectures import gemma, llama
+from speed.random_models import random_base
 from typer.testing import CliRunner
 
 from fixloop.cli import app
