@@ -21,7 +21,7 @@ from fixloop.models.chat import Calls, Chat, Style
 from fixloop.models.factory import ContextTooSmall, as_trained, tuning_of
 from fixloop.models.identity import base_for, locate_model
 from fixloop.models.local.base_cache import BaseModelCache
-from fixloop.storage.store import begun_with, digest, open_input
+from fixloop.storage.store import begun_with, digest, is_finished
 from fixloop.tasks.taskset import TaskSet
 
 
@@ -80,7 +80,8 @@ def run_matrix(
     for policy in sorted(policies, key=by_base):
         choice, place = choices[policy.name], folder / policy.name
         try:
-            if choice.key_env and not os.environ.get(choice.key_env) and not _is_finished(place):
+            lacks_key = choice.key_env and not os.environ.get(choice.key_env)
+            if lacks_key and not is_finished(place, "run"):
                 raise Unavailable(f"{choice.key_env} is not set.")
             terms = settings, episode, trial_tasks, base_cache
             setup = set_up(policy, folder, model, adapter, *terms)
@@ -224,11 +225,3 @@ def _choice(policy: PolicyConfig, model: str, adapter: Path | None) -> ModelChoi
         style=policy.style,
         key_env=policy.key_env,
     )
-
-
-def _is_finished(run: Path) -> bool:
-    try:
-        open_input(run, "run")
-    except BadInput:
-        return False
-    return True

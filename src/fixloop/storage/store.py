@@ -153,6 +153,14 @@ def begun_with(folder: Path) -> dict[str, Any]:
     return {}
 
 
+def is_finished(folder: Path, kind: Format) -> bool:
+    try:
+        open_input(folder, kind)
+    except BadInput:
+        return False
+    return True
+
+
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     found = []
     for key in sorted({*old, *new}):
