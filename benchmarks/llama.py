@@ -1,28 +1,14 @@
-"""A real llama-server on loopback, for the benchmarks and the tests."""
+"""A llama-server as a user would start it, with their flags, for the benchmarks and the tests."""
 
-import socket
-import subprocess
-import time
-import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+
+from fixloop.models.engines.server import LOOPBACK, Launch, free_port, serving
 
 
 @contextmanager
 def llama_server(file, *flags):
-    """Starts llama-server, and yields its base URL once the model is loaded."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = ["llama-server", "-m", file, "--jinja", "--port", *map(str, (port, *flags))]
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with (file.parent / "server.log").open("w") as log:
-        server = subprocess.Popen(command, stdout=log, stderr=log)
-        try:
-            while server.poll() is None:
-                with suppress(OSError), direct.open(f"http://127.0.0.1:{port}/health"):
-                    break
-                time.sleep(0.1)
-            assert server.poll() is None, (file.parent / "server.log").read_text()[-2000:]
-            yield f"http://127.0.0.1:{port}/v1"
-        finally:
-            server.kill()
-            server.wait()
+    """Yields the base URL once the model is loaded. It needs no key, unless `flags` give one."""
+    port = free_port()
+    command = ["llama-server", "-m", file, "--jinja", "--host", LOOPBACK, "--port", port, *flags]
+    with serving(Launch(command, port, key_variable="UNUSED_KEY")):
+        yield f"http://{LOOPBACK}:{port}/v1"

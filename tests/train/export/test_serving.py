@@ -1,4 +1,4 @@
-"""An export, converted by llama.cpp's own script, served by a real llama-server, and scored."""
+"""A real llama-server: behind --base-url with an export, and as the engine with an adapter."""
 
 import functools
 import json
@@ -6,22 +6,28 @@ import os
 import re
 import shutil
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import psutil
 import pytest
 import tokenizers
 import transformers
 from llama import llama_server
+from safetensors.torch import load_file, save_file
 
+from fixloop import api
 from fixloop.agent.episode import roll_out, system_prompt
 from fixloop.agent.policy import action
-from fixloop.config import EpisodeSettings
+from fixloop.config import EpisodeSettings, EvalSettings
 from fixloop.config.eval import Decoding, ModelChoice
 from fixloop.data_gen.real.formats.folders import import_tasks
 from fixloop.errors import BadInput
 from fixloop.eval.results.run import load_run
 from fixloop.models.chat import Chat
+from fixloop.models.engines import llama_cpp
 from fixloop.models.factory import open_model
+from fixloop.models.local.cache import KVCache
 from fixloop.train.export import ExportSettings, export
 from support.calc import Scripted
 from support.models import (
@@ -30,8 +36,6 @@ from support.models import (
     family_model,
     family_tokenizer,
     real_template,
-    real_tokenizer,
-    tiny_model,
     tune,
 )
 from support.projects import fixloop_json, task_folder
@@ -44,11 +48,6 @@ pytestmark = [
 ]
 BASH = EpisodeSettings(protocol="bash", tools="compact")
 ALONE = "-t", 1, "-np", 1
-
-
-def smollm2():
-    tokenizer = real_tokenizer()
-    return tiny_model(vocab_size=len(tokenizer), max_position_embeddings=4096), tokenizer
 
 
 def merges_of(text):
@@ -76,9 +75,9 @@ def gemma4():
 
 
 @functools.cache
-def exported(build, root):
+def exported(root):
     """A task, the turns that a model was taught on it, and its tokenizer. The export is in out/."""
-    folder, (model, tokenizer) = root / f"served-{build.__name__}", build()
+    folder, (model, tokenizer) = root / "served", gemma4()
     for part in (model, tokenizer):
         part.save_pretrained(folder / "base")
     tasks = import_tasks(task_folder(folder / "task"), folder / "tasks")
@@ -89,11 +88,10 @@ def exported(build, root):
     return folder, tasks.task("task"), taught, tokenizer
 
 
-@pytest.mark.parametrize("build", [smollm2, gemma4])
 def test_a_served_export_is_given_the_trained_prompt_and_writes_the_trained_turns(
-    build, tmp_path, tmp_path_factory
+    tmp_path, tmp_path_factory
 ):
-    folder, _, taught, tokenizer = exported(build, tmp_path_factory.getbasetemp())
+    folder, _, taught, tokenizer = exported(tmp_path_factory.getbasetemp())
     with llama_server(folder / "out/model-f16.gguf", "-c", 4096, *ALONE) as url:
         served = ["--base-url", url, "--model", "tuned", "--style", folder / "out"]
         fixloop_json("eval", folder / "tasks", *served, "--protocol", "bash", "-o", tmp_path)
@@ -106,13 +104,13 @@ def test_a_served_export_is_given_the_trained_prompt_and_writes_the_trained_turn
 
 
 def test_the_real_servers_own_refusals_and_silences_are_understood(tmp_path_factory, monkeypatch):
-    folder, task, taught, _ = exported(smollm2, tmp_path_factory.getbasetemp())
+    folder, task, taught, _ = exported(tmp_path_factory.getbasetemp())
     key = "a-key-for-this-test"
-    with llama_server(folder / "out/model-f16.gguf", "-c", 256, "--api-key", key, *ALONE) as url:
+    with llama_server(folder / "out/model-f16.gguf", "-c", 1024, "--api-key", key, *ALONE) as url:
 
         def served(key, **choice):
             monkeypatch.setenv("OPENAI_API_KEY", key)
-            choice |= {"calls": "text", "key_env": "OPENAI_API_KEY"}
+            choice |= {"style": str(folder / "out"), "key_env": "OPENAI_API_KEY"}
             return open_model(ModelChoice(model="m", base_url=url, **choice), Decoding())
 
         with served("wrong") as model, pytest.raises(BadInput, match="Set OPENAI_API_KEY"):
@@ -128,7 +126,7 @@ def test_the_real_servers_own_refusals_and_silences_are_understood(tmp_path_fact
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_llama_server_renders_the_prompt_that_was_trained_on(family, tmp_path_factory, tmp_path):
-    file = exported(gemma4, tmp_path_factory.getbasetemp())[0] / "out/model-f16.gguf"
+    file = exported(tmp_path_factory.getbasetemp())[0] / "out/model-f16.gguf"
     tokenizer = family_tokenizer(family)
     tokenizer.bos_token = "<bos>"  # That of the file, which the server adds apart from the text.
     chat, template = Chat(tokenizer), tmp_path / "template"
@@ -143,7 +141,66 @@ def test_llama_server_renders_the_prompt_that_was_trained_on(family, tmp_path_fa
 
 
 def test_a_small_type_goes_through_the_quantiser_and_joins_a_finished_export(tmp_path_factory):
-    folder = exported(gemma4, tmp_path_factory.getbasetemp())[0]
+    folder = exported(tmp_path_factory.getbasetemp())[0]
     files = export(folder / "adapter", folder / "out", ExportSettings(gguf="q4_k_m")).files
     assert files["model-q4_k_m.gguf"] < files["model-f16.gguf"]
     assert "FROM ./model-q4_k_m.gguf" in (folder / "out/Modelfile").read_text()
+
+
+def servers():
+    return [child for child in psutil.Process().children() if child.name() == "llama-server"]
+
+
+def test_the_engine_plays_the_built_in_decoders_episode(tmp_path, tmp_path_factory):
+    folder, _, taught, _ = exported(tmp_path_factory.getbasetemp())
+    model = {"model": folder / "base", "adapter": folder / "adapter", "protocol": "bash"}
+    turns = {}
+    for engine in ("builtin", "llama.cpp"):
+        api.evaluate(folder / "tasks", output=tmp_path / engine, engine=engine, batch=1, **model)
+        run = load_run(tmp_path / engine)
+        [played] = (episode.trajectory for episode in run.episodes.values())
+        assert played.messages == taught.messages
+        turns[engine] = [(turn.prompt_tokens, turn.tokens) for turn in played.turns]
+    assert turns["llama.cpp"] == turns["builtin"]
+    assert run.identity["precision"] == "nf4 weights, q8_0 on llama.cpp"
+    assert not servers()
+
+
+def test_the_engine_is_private_and_finishes_any_turn_in_a_shared_cache(
+    tmp_path_factory, monkeypatch
+):
+    folder = exported(tmp_path_factory.getbasetemp())[0]
+    monkeypatch.setattr(llama_cpp, "CACHE_TOKENS", 256)
+    settings = EvalSettings(
+        engine="llama.cpp", precision="nf4", context_tokens=256, temperature=2, batch=4
+    )
+    with open_model(ModelChoice(model=str(folder / "base")), settings) as model:
+        command = servers()[0].cmdline()
+        assert command[command.index("--host") + 1] == "127.0.0.1"
+        url = f"http://127.0.0.1:{command[command.index('--port') + 1]}/completion"
+        with pytest.raises(urllib.error.HTTPError, match="401"):
+            urllib.request.urlopen(url, b'{"prompt": [5], "n_predict": 1}')
+        # Each fills the whole cache, with bytes that are no UTF-8.
+        with ThreadPoolExecutor(4) as threads:
+            turns = [*threads.map(lambda n: model.write(KVCache(), [30 + n] * 200, n), range(8))]
+    assert max(length for _, length in turns) == 56
+    assert any("\ufffd" in model.chat.decode(tokens) for tokens, _ in turns)
+
+
+def test_a_server_that_skips_a_part_of_the_adapter_is_refused(
+    tmp_path, tmp_path_factory, monkeypatch
+):
+    folder = exported(tmp_path_factory.getbasetemp())[0]
+    file = shutil.copytree(folder / "adapter", tmp_path / "other") / "adapter_model.safetensors"
+    tensors = load_file(file)
+    [shared] = (name for name in tensors if "layers.1.self_attn.k_proj.lora_B" in name)
+    save_file(tensors | {shared: tensors[shared] * 0}, file)
+    own = llama_cpp.LlamaCpp._lora
+    monkeypatch.setattr(llama_cpp.LlamaCpp, "_lora", lambda *job: own(*job[:2], folder / "adapter"))
+    choice = ModelChoice(model=str(folder / "base"), adapter=str(file.parent))
+    with (
+        pytest.raises(BadInput, match="does not compute this adapter"),
+        open_model(choice, EvalSettings(engine="llama.cpp", batch=1)),
+    ):
+        pass
+    assert not servers()

@@ -23,17 +23,14 @@ TYPES: dict[Precision, GgufType] = {"full": "bf16", "nf4": "q8_0"}
 """GGUF has no NF4. Its own 4-bit types would move the weights as far again as NF4 did."""
 CACHE_TOKENS = 2**16
 """The size of the KV cache above which episodes share one, rather than have a context each."""
-_MARGIN = 2
-"""The server stops this many tokens short of its context's end."""
 _NO_PARSER = {"chat_parser": '{"parsers": [{"type": "epsilon"}], "rules": {}, "root": 0}'}
-"""Its default parser fails the request if what the model wrote is not valid UTF-8."""
+"""In build 9222, the default parser fails a request whose answer is not valid UTF-8."""
 
 
 class LlamaCpp:
     def __init__(self, serving: Serving) -> None:
         self._serving, self._kind = serving, TYPES[serving.precision]
-        self._context = serving.context + _MARGIN
-        self._free = max(self._context, min(self._context * serving.batch, CACHE_TOKENS))
+        self._free = max(serving.context, min(serving.context * serving.batch, CACHE_TOKENS))
         self._freed = threading.Condition()
 
     def launch(self, private: Path) -> Launch:
@@ -42,7 +39,7 @@ class LlamaCpp:
         command += ["--lora", self._lora(converter, serving.adapter)] if serving.adapter else []
         command += ["--host", LOOPBACK, "--port", port, "--offline", "--no-webui"]
         command += ["--ctx-size", self._free, "--parallel", serving.batch]
-        is_shared = self._free < self._context * serving.batch
+        is_shared = self._free < serving.context * serving.batch
         command += ["--kv-unified" if is_shared else "--no-kv-unified"]
         # It is sent tokens, but would refuse to start with a template that it cannot parse.
         command += ["--no-jinja", "--chat-template", "chatml", "--threads", cpu_threads()]
