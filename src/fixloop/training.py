@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from fixloop.agent.episode import system_prompt
-from fixloop.config import EpisodeSettings, TrainSettings
+from fixloop.config import EpisodeSettings, Recipe, TrainSettings
 from fixloop.config.eval import ModelChoice
 from fixloop.data_gen.sets.packaged import open_tasks
 from fixloop.environment import Grader
@@ -71,6 +71,24 @@ def plan(
     steps = count_steps(len(_task_set(sources).entries), settings)
     size = {"steps": steps, "rollouts": steps * settings.accumulate}
     return plan((), model, settings, gpu_memory).model_copy(update=size)
+
+
+def plan_recipe(recipe: Recipe, gpu_memory: float | None = None, trial: bool = False) -> Plan:
+    """Sizes every stage of a recipe. If it fits, `trial` also times its model on this machine."""
+    from fixloop.train.planning import hours, stages
+
+    if trial and gpu_memory:
+        raise BadInput("--trial times this machine. Leave out --gpu-memory.")
+    sized = stages.plan_recipe(recipe, gpu_memory)
+    timed = hours.estimate_hours(recipe) if trial and sized.fits else None
+    return sized.model_copy(update={"hours": timed})
+
+
+def require_fit(recipe: Recipe, folder: Path) -> None:
+    """Refuses a recipe that does not fit this machine, or a GPU that torch cannot use."""
+    from fixloop.train.planning import stages
+
+    stages.require_fit(recipe, folder)
 
 
 def check_episode(given: Collection[str], settings: TrainSettings) -> None:

@@ -16,11 +16,12 @@ MODELS = {
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_a_model_recipe_trains_on_what_it_generates_and_handicaps_no_baseline(name):
+def test_a_model_recipe_drops_no_long_trajectory_and_handicaps_no_baseline(name):
     recipe = load_recipe(name)
     assert recipe.model == recipe.generate.tokenizer == MODELS[name]
-    assert recipe.generate.max_tokens == recipe.train.max_tokens
-    assert recipe.eval.model_fields_set <= ({"turn_tokens"} if name == "smollm2" else {"batch"})
+    longest = recipe.train.max_tokens if name == "smollm2" else None
+    assert (recipe.generation().max_tokens, recipe.train.too_long) == (longest, "split")
+    assert recipe.eval.model_fields_set <= ({"turn_tokens"} if name == "smollm2" else set())
 
 
 def test_the_large_gemma_has_the_standard_qlora_settings():

@@ -25,7 +25,8 @@ from fixloop.train.rl.memory import DpoMemory, GrpoMemory
 
 # The first step has the longest sequence, and the rest are in random order.
 _SAMPLED_STEPS = 200
-_SHORTEST = 512
+SHORTEST = 512
+"""No shorter sequence is worth suggesting."""
 
 
 def plan(
@@ -35,21 +36,26 @@ def plan(
     loaded, prepared = load(data, settings), None
     for report in loaded.read:
         say(f"plan: {report.describe()}")
+    config, folder = find_config(model)
+    if data and folder:
+        chat = trainable_chat(folder, load_tokenizer(folder), settings.calls)
+        prepared = prepare(loaded.rows, chat, settings, shapes.context(config))
+    here = devices.detect(settings.memory, prepared[0].sequences if prepared else None)
+    device = devices.card(gpu_memory) if gpu_memory else here
+    memory = memory_for(config, settings, device)
+    return size_up(model, memory, settings, prepared).model_copy(update={"read": loaded.read})
+
+
+def find_config(model: str) -> tuple[Any, Path | None]:
+    """A model's configuration and folder or, if it cannot be read, its packaged shapes alone."""
     try:
         folder = locate_settings(model)
     except FixloopError as error:
         if (config := shapes.packaged_config(model)) is None:
             raise
         say(f"plan: {error}\nplan: going by its packaged shapes. No tokens can be counted.")
-    else:
-        config = shapes.read_config(folder)
-        if data:
-            chat = trainable_chat(folder, load_tokenizer(folder), settings.calls)
-            prepared = prepare(loaded.rows, chat, settings, shapes.context(config))
-    here = devices.detect(settings.memory, prepared[0].sequences if prepared else None)
-    device = devices.card(gpu_memory) if gpu_memory else here
-    memory = memory_for(config, settings, device)
-    return size_up(model, memory, settings, prepared).model_copy(update={"read": loaded.read})
+        return config, None
+    return shapes.read_config(folder), folder
 
 
 def memory_for(config: Any, settings: TrainSettings, device: Device) -> Memory:
@@ -102,7 +108,7 @@ def size_up(
 
 def _remedies(memory: Memory, settings: TrainSettings, length: int) -> Iterator[str]:
     """Yields changes that would make the run fit. Each is enough alone."""
-    if (longest := memory.longest()) >= _SHORTEST:
+    if (longest := memory.longest()) >= SHORTEST:
         split = " --too-long split" if settings.method == "sft" else ""
         yield f"--max-tokens {longest // 64 * 64}{split}"
     if isinstance(memory, GrpoMemory):

@@ -13,6 +13,7 @@ from transformers.quantizers.quantizers_utils import should_convert_module
 
 from fixloop.config import TrainSettings
 from fixloop.errors import BadInput
+from fixloop.models.local.batch import CachedLayer, cached_layers
 from fixloop.models.local.loading import import_bitsandbytes
 from fixloop.models.local.miniature import decoder_layers
 from fixloop.train.kernels.projections import gated_parts
@@ -51,6 +52,8 @@ class Shapes:
     adapted_matrices: int
     frozen_matrices: tuple[str, ...]
     layers: tuple[Layer, ...]
+    cached: tuple[CachedLayer, ...]
+    vocabulary: int
     hidden: int
     token: int
     """Bytes per token outside the layers."""
@@ -116,6 +119,8 @@ def measure(config: Any, settings: TrainSettings, dtype: torch.dtype) -> Shapes:
             _layer(layer, text, settings, size, window if "sliding" in kind else _NO_LIMIT, plain)
             for layer, kind in zip(layers, windows, strict=False)
         ),
+        cached=cached_layers(base),
+        vocabulary=text.vocab_size,
         hidden=text.hidden_size * size,
         token=text.hidden_size * (4 + 2 * size) + per_layer * size,
         logits=text.vocab_size * (12 + capped * size),
@@ -166,7 +171,8 @@ def _layer(
     return Layer(
         kept=kept,
         keys=2 * key * size,
-        work=size * max(4 * inner + 2 * hidden, 6 * query),
+        # Autograd frees what a plain layer kept as it goes back, which leaves room for half.
+        work=size * max(4 * inner + 2 * hidden, 6 * query) // (2 if plain else 1),
         matrix=size * max((m.in_features * m.out_features for m in adapted), default=0),
         window=window,
         groups=groups,

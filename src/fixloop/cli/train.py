@@ -136,13 +136,31 @@ def plan(
     memory: Memory = None,
     group_size: GroupSize = None,
     batch: Batch = None,
+    keys: Annotated[
+        list[str] | None, Option("--set", help="Change a key of the recipe: train.rank=8.")
+    ] = None,
+    trial: Annotated[
+        bool, Option("--trial", help="Time the model here, to estimate the recipe's hours.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Say whether training fits a device, without downloading weights. Exits 1 if it does not."""
-    model, settings = choose(recipe, model, context.params)
-    from fixloop.training import plan
+    """Say whether a recipe fits a device, without downloading weights. Exits 1 if it does not.
 
-    result = plan(data or (), model, settings, start, gpu_memory)
+    With data or any of `train`'s flags, it sizes that one training run.
+    """
+    from fixloop import training
+    from fixloop.config import load_recipe
+    from fixloop.config.changes import changed
+
+    given = {name for name, value in context.params.items() if value not in (None, (), [])}
+    if recipe and given <= {"recipe", "gpu_memory", "keys", "trial", "as_json"}:
+        whole = changed(load_recipe(recipe), keys=keys or ())
+        result = training.plan_recipe(whole, gpu_memory, trial)
+    elif keys or trial:
+        raise BadInput("--set and --trial are for a --recipe, without data or `train`'s flags.")
+    else:
+        model, settings = choose(recipe, model, context.params)
+        result = training.plan(data or (), model, settings, start, gpu_memory)
     emit(as_json, result.model_dump(), result.describe())
     raise typer.Exit(0 if result.fits else 1)
 

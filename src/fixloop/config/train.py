@@ -52,7 +52,7 @@ class TrainSettings(Record):
     """The share of the steps over which the learning rate rises."""
     epochs: PositiveInt = 1
     max_steps: PositiveInt | None = None
-    max_tokens: PositiveInt = 8192
+    max_tokens: PositiveInt = Field(default_factory=_by_method(sft=8192, dpo=16384, grpo=16384))
     too_long: Literal["drop", "split"] = "drop"
     calls: Literal["auto", "native", "text"] = "auto"
     keep_failed: bool = False

@@ -19,7 +19,7 @@ from fixloop.models.local.dequantising import fix_dequantising
 from fixloop.models.local.gpu import refuse_unusable_gpu
 from fixloop.storage.store import MANIFEST, open_input
 
-_WEIGHTS_SHARE = 0.8
+WEIGHTS_SHARE = 0.8
 """The share of GPU memory that weights may use. The rest is for KV caches and activations."""
 
 
@@ -119,7 +119,7 @@ def fits_unquantised(folder: Path) -> bool:
     device, dtype = device_and_dtype()
     if device.type == "cpu":  # It decodes in float32 at either precision, so NF4 saves nothing.
         return True
-    return _parameters(folder) * dtype.itemsize <= _WEIGHTS_SHARE * torch.cuda.mem_get_info()[1]
+    return _parameters(folder) * dtype.itemsize <= WEIGHTS_SHARE * torch.cuda.mem_get_info()[1]
 
 
 def _parameters(folder: Path) -> int:
