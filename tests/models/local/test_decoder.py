@@ -6,8 +6,11 @@ from itertools import count
 
 import pytest
 import torch
+import transformers
+from transformers.models.llama.modeling_llama import LlamaMLP, LlamaRotaryEmbedding
 
 from fixloop.errors import MachineFault
+from fixloop.models.local import attention, parity
 from fixloop.models.local.cache import KVCache
 from fixloop.models.local.decoder import Decoder
 from fixloop.models.local.decoders import PlainDecoder, open_decoder
@@ -31,6 +34,14 @@ BATCHED = {
     "qwen2": WINDOWED | {"use_sliding_window": True},
     "gemma3_text": WINDOWED,
     "gemma4_text": WINDOWED | SHARED_KV,
+    "granitemoehybrid": {
+        "layer_types": ["attention"] * 2,
+        "position_embedding_type": "rope",
+        "num_local_experts": 0,
+        "shared_intermediate_size": 128,
+        "attention_multiplier": 0.1,
+        "residual_multiplier": 0.3,
+    },
 }
 LONG_ROPE = {"rope_type": "dynamic", "factor": 4.0, "rope_theta": 1e4}
 PLAIN = {
@@ -81,6 +92,35 @@ def test_batched_episodes_write_what_plain_generation_does(family, monkeypatch):
 def test_what_cannot_be_batched_exactly_is_decoded_plainly(family, capsys):
     check_against_generate(tiny_model(family, **SMALL | PLAIN[family]), PlainDecoder, 1)
     assert "one turn at a time" in capsys.readouterr().err
+
+
+FAULTS = {
+    "tokens mix outside attention": (LlamaMLP, "forward", lambda own, m, x: own(m, x.cumsum(1))),
+    "positions ignore the cache": (
+        LlamaRotaryEmbedding,
+        "forward",
+        lambda own, m, x, position_ids: own(m, x, torch.arange(x.shape[1])[None]),
+    ),
+    "the window is lost": (
+        attention.Pass,
+        "mask",
+        lambda own, shared, count, seen, window, *rest: own(shared, count, seen, None, *rest),
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_parity_check_finds_a_fault_that_no_setting_declares(fault, monkeypatch):
+    owner, name, faulty = FAULTS[fault]
+    own = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given, **named: faulty(own, *given, **named))
+    monkeypatch.setattr(parity, "_verdicts", {})
+    family = "mistral" if owner is attention.Pass else "llama"  # Mistral's window is 4,096.
+    assert "failed the parity check" in parity.obstacle(tiny_model(family, **SMALL).config)
+
+
+def test_a_large_model_is_checked_from_its_configuration_alone():
+    assert parity.obstacle(transformers.Qwen3Config(dtype="bfloat16")) is None
 
 
 @pytest.fixture

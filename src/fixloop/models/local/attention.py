@@ -15,7 +15,8 @@ from torch.nn.functional import scaled_dot_product_attention
 from fixloop.models.local.cache import KVCache
 
 NAME = "fixloop_episodes"
-_UNSUPPORTED = ("softcap", "s_aux", "position_bias")
+_ALIGNMENT = 16
+"""On a GPU, attention copies a mask at each call unless its rows are aligned."""
 
 
 class Pass:
@@ -24,7 +25,6 @@ class Pass:
     def __init__(self, work: Sequence[tuple[KVCache, Sequence[int]]]) -> None:
         self.work = work
         self.counts = [len(new) for _, new in work]
-        self.windows: set[int | None] = set()
         self._masks: dict[tuple[int, int, int | None, int], Tensor] = {}
 
     def run(self, model: Any, scored: Sequence[int]) -> Tensor:
@@ -45,10 +45,11 @@ class Pass:
     def mask(self, count: int, seen: int, window: int | None, share: int, like: Tensor) -> Tensor:
         """The attention mask for the last `count` of `seen` tokens, each with `share` rows."""
         if (key := (count, seen, window, share)) not in self._masks:
-            places = torch.arange(seen, device=like.device)
-            distance = places[-count:].repeat_interleave(share)[:, None] - places
-            hidden = (distance < 0) | (distance >= (window or seen))
-            self._masks[key] = like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
+            hidden = like.new_full((count, seen + -seen % _ALIGNMENT), -torch.inf)
+            mask = hidden.triu(seen - count + 1)
+            if window:
+                mask += hidden.tril(seen - count - window)
+            self._masks[key] = mask.repeat_interleave(share, 0)[:, :seen]
         return self._masks[key]
 
 
@@ -65,9 +66,8 @@ def attend(
     **rest: Any,
 ) -> tuple[Tensor, None]:
     """The attention function that is registered with transformers' AttentionInterface."""
-    if attention_mask is not None or any(rest.get(name) is not None for name in _UNSUPPORTED):
-        raise NotImplementedError
-    episodes.windows.add(sliding_window)
+    if attention_mask is not None:
+        raise NotImplementedError("it makes an attention mask of its own")
     (_, heads, total, size), groups = query.shape, key.shape[1]
     share = heads // groups
     # The heads that share a key head become rows of one query, so the cache is read only once.

@@ -28,6 +28,8 @@ NO_MEMORY = (
 
 _TOKENS_A_PASS = 512
 _FEWEST_TOKENS_A_PASS = 32
+_PROMPTS_A_GPU_PASS = 4
+"""A GPU pass has a high fixed cost, in kernel launches and dequantising, so it takes more."""
 _BEFORE_A_TURN = 12
 _WORTH_SHARING = 32
 """The fewest tokens of a first prompt that are worth waiting for, and copying from another's."""
@@ -55,6 +57,7 @@ class Decoder:
 
     def __init__(self, model: Any, stop_tokens: Collection[int]) -> None:
         self._model, self._stop_tokens = model, stop_tokens
+        self._prompts_a_pass = _PROMPTS_A_GPU_PASS if model.device.type == "cuda" else 1
         self._prompt_lookup = PromptLookup()
         self._opening = KVCache()
         """The KV cache of the latest first prompt, whose prefix the next episode will share."""
@@ -138,7 +141,8 @@ class Decoder:
             was_evicted = len(request.tokens) - len(cache.tokens) > 1
             if len(request.tokens) == request.prompt_length or was_evicted:
                 self._reuse(request, active)
-                if total >= self._tokens_a_pass or (is_opening and not cache.tokens):
+                is_full = total >= self._tokens_a_pass * self._prompts_a_pass
+                if is_full or (is_opening and not cache.tokens):
                     # In the second case, wait a pass, and then copy the cached system prompt.
                     continue
                 if any(_will_cache(other, request) for other in active[:at]):
