@@ -3,12 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import datasets
 import torch
-import transformers
 import trl
 from accelerate.utils import release_memory
 from torch import Tensor
@@ -17,13 +14,12 @@ from fixloop.config import TrainSettings
 from fixloop.console.progress import say
 from fixloop.errors import BadInput, OutOfReach, out_of_memory
 from fixloop.storage.store import digest
-from fixloop.train.arguments import Quiet, arguments
-from fixloop.train.data.schedule import Schedule, share_of
+from fixloop.train.data.schedule import share_of
 from fixloop.train.data.tokens import Example
 from fixloop.train.kernels.passes import Passes
-from fixloop.train.planning.architecture import add_adapters
 from fixloop.train.planning.devices import GIB
 from fixloop.train.planning.memory import Memory
+from fixloop.train.scheduled import Scheduled
 
 SFT_ARGUMENTS: dict[str, Any] = {
     "activation_checkpointing": False,
@@ -32,41 +28,18 @@ SFT_ARGUMENTS: dict[str, Any] = {
 }
 
 
-class Trainer(Quiet, trl.SFTTrainer):  # type: ignore[misc]
+class Trainer(Scheduled, trl.SFTTrainer):  # type: ignore[misc]
     """A trainer whose batches are step numbers of the schedule.
 
     Each process runs part of a step.
     """
 
-    def __init__(
-        self,
-        base: Any,
-        tokenizer: Any,
-        schedule: Schedule,
-        settings: TrainSettings,
-        memory: Memory,
-        checkpoints: Path,
-    ) -> None:
-        transformers.set_seed(settings.seed)
-        tuned = add_adapters(base, settings)
-        self.schedule, self.memory = schedule, memory
-        self.held_out: dict[str, float] = {}
-        """The latest loss of each held-out task."""
-        self._passes = Passes(tuned, memory.dense, plain=memory.shapes.obstacle is not None)
+    def _configure(self, tuned: Any, settings: TrainSettings) -> tuple[Any, dict[str, Any]]:
+        self._passes = Passes(tuned, plain=self.memory.shapes.obstacle is not None)
         self._weights = [weight for weight in tuned.parameters() if weight.requires_grad]
-        self.tokens = 0
-        """The tokens that were trained on since this process began."""
-        steps, device = len(schedule.steps), memory.device
-        super().__init__(
-            model=tuned,
-            args=arguments(trl.SFTConfig, settings, steps, device, checkpoints, **SFT_ARGUMENTS),
-            processing_class=tokenizer,
-            data_collator=transformers.default_data_collator,
-            train_dataset=datasets.Dataset.from_dict({"step": range(len(schedule.steps))}),
-        )
-        self.remove_callback(transformers.PrinterCallback)
         for weight in self._weights:  # Never bfloat16, in which small updates are lost.
             weight.data = weight.data.float()
+        return trl.SFTConfig, SFT_ARGUMENTS
 
     def train(self, resume_from_checkpoint: str | None = None) -> Any:
         try:
@@ -75,9 +48,6 @@ class Trainer(Quiet, trl.SFTTrainer):  # type: ignore[misc]
             if out_of_memory(error):
                 raise self._too_large() from error
             raise
-
-    def get_train_dataloader(self) -> Any:
-        return torch.utils.data.DataLoader(self.train_dataset)
 
     def training_step(self, model: Any, inputs: dict[str, Tensor], *unused: Any) -> Tensor:
         step = int(inputs["step"])
@@ -105,12 +75,7 @@ class Trainer(Quiet, trl.SFTTrainer):  # type: ignore[misc]
         for example, loss in zip(examples, losses.tolist(), strict=True):
             sums[example.task] += torch.tensor([loss, example.loss_tokens], device="cpu")
         self.held_out = {task: float(loss / count) for task, (loss, count) in sorted(sums.items())}
-        metrics = {"eval_loss": float(losses.sum()) / sum(e.loss_tokens for e in examples)}
-        self.log(dict(metrics))
-        self.control: Any = self.callback_handler.on_evaluate(
-            self.args, self.state, self.control, metrics
-        )
-        return metrics
+        return self.report_held_out(float(losses.sum()) / sum(e.loss_tokens for e in examples))
 
     def _losses(self, examples: Sequence[Example], weight: Any, step: int) -> Tensor:
         """Returns each example's summed loss.

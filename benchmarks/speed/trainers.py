@@ -1,4 +1,4 @@
-"""Our trainer and TRL's, each on the same steps, the same NF4 base and the same adapter."""
+"""Our trainer and TRL's, each on the same steps, the same base and the same adapter."""
 
 import multiprocessing
 import time
@@ -26,7 +26,7 @@ from fixloop.train.data.prefixes import grow
 from fixloop.train.data.schedule import Schedule
 from fixloop.train.data.tokens import IGNORED
 from fixloop.train.kernels.parity import Step, our_step, plain_step, take_gradient, wake
-from fixloop.train.kernels.passes import Passes
+from fixloop.train.kernels.passes import Passes, logits_of
 from fixloop.train.planning import devices, shapes
 from fixloop.train.planning.architecture import add_adapters
 from fixloop.train.planning.memory import Memory
@@ -70,20 +70,18 @@ class _KeptLogits(_Peer):
         targets = inputs.pop("labels")[:, 1:]
         kept = targets != IGNORED
         hidden = model.get_decoder()(**inputs, use_cache=False).last_hidden_state
-        logits = model.get_output_embeddings()(hidden[:, :-1][kept])
-        if cap := getattr(model.config.get_text_config(), "final_logit_softcapping", None):
-            logits = torch.tanh(logits / cap) * cap
+        logits = logits_of(model, hidden[:, :-1][kept])
         loss = torch.nn.functional.cross_entropy(logits.float(), targets[kept], reduction="sum")
         return loss / num_items_in_batch
 
 
-def _load(model: Path | Callable, float32: bool = False):
+def _load(model: Path | Callable, float32: bool = False, precision: str = "nf4"):
     if callable(model):
         return model(torch.float32 if float32 else None)
     device, dtype = loading.device_and_dtype()
     choice = device, torch.float32 if float32 else dtype
     with patch.object(loading, "device_and_dtype", return_value=choice):
-        return loading.load_base(model)
+        return loading.load_base(model, quantized=precision == "nf4")
 
 
 def parity(model: Path | Callable, examples: list) -> dict:
@@ -125,6 +123,19 @@ def short_of_memory(error: Exception) -> bool:
     return isinstance(error, OutOfReach) or out_of_memory(error)
 
 
+def clock() -> Callable[[], float]:
+    """CPU time where one thread does all the work, as other programs then disturb it least."""
+    alone = torch.get_num_threads() == 1 and not torch.cuda.is_available()
+    return time.process_time if alone else time.perf_counter
+
+
+def first_layers(model: Path, precision: str, count: int, dtype=None):
+    """Loads a model, and keeps `count` of its layers."""
+    base = _load(model, dtype == torch.float32, precision)
+    del base.get_decoder().layers[count:]
+    return base
+
+
 def lap(
     name: str, model: Path | Callable, steps: list, settings: TrainSettings, gradient: bool = True
 ) -> Lap:
@@ -138,7 +149,8 @@ def lap(
         # TRL's fused head then leaves out masked tokens, as it does on a GPU.
         stack.enter_context(patch("trl.trainer.utils._use_triton", return_value=True))
         device = devices.detect(settings.memory, sum(map(len, steps)))
-        base, planned = _load(model), None
+        base, planned = _load(model, precision=settings.precision), None
+        device = replace(device, dtype=base.get_input_embeddings().weight.dtype)
         if name == "fixloop":
             memory = Memory(shapes.measure(base.config, settings, device.dtype), device)
             planned = max(memory.fastest(step).peak for step in steps)
@@ -154,7 +166,7 @@ def lap(
             def on_optimizer_step(self, args, state, control, **unused):
                 if device.cuda:
                     torch.cuda.synchronize()
-                times.append((time.perf_counter(), devices.peak_memory()))
+                times.append((clock()(), devices.peak_memory()))
                 if gradient and len(times) == len(steps):
                     grads.append(take_gradient(trainer.model).numpy())
 

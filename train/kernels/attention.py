@@ -5,7 +5,8 @@ Each kernel takes [heads, tokens, size], with the queries last, and gives [token
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache, partial
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -13,8 +14,6 @@ from torch import Tensor
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
-
-from fixloop.train.kernels.blocked import blocked_attention, blocks
 
 NAME = "fixloop_prefix"
 Kernel = Callable[..., Tensor]
@@ -60,11 +59,8 @@ def attend(
 @cache
 def choose(device: torch.device, dtype: torch.dtype, head_size: int) -> Kernel:
     """Picks FlashAttention if the GPU has it for this dtype and size, and it is correct."""
-    if device.type == "cpu":
-        return blocked_attention
-    return (
-        flash_attention if agrees(flash_attention, device, dtype, head_size) else banded_attention
-    )
+    usable = device.type == "cuda" and agrees(flash_attention, device, dtype, head_size)
+    return flash_attention if usable else banded_attention
 
 
 def agrees(kernel: Kernel, device: torch.device, dtype: torch.dtype, head_size: int) -> bool:
@@ -114,26 +110,31 @@ def banded_attention(
 ) -> Tensor:
     """PyTorch's own kernels, each block of queries with only the keys that it can see."""
     count, length = query.shape[1], key.shape[1]
-    # The kernels that take a mask on a GPU need a key head for each query head.
-    key, value = (t.repeat_interleave(len(query) // len(t), dim=0)[None] for t in (key, value))
-    if window == length and query.is_cuda:
-        mask = causal_lower_right(count, length)
-        output = scaled_dot_product_attention(query[None], key, value, mask, scale=scale)
-        return output[0].transpose(0, 1)
-    outputs = []
-    for rows, seen in blocks(count, length, window, _BAND_BLOCK):
-        visible = _visible(rows, seen, length - count, window, query.device)
-        output = scaled_dot_product_attention(
-            query[None, :, rows], key[:, :, seen], value[:, :, seen], visible, scale=scale
-        )
+    if query.is_cuda:  # There, the kernels that take a mask need a key head for each query head.
+        key, value = (t.repeat_interleave(len(query) // len(t), dim=0) for t in (key, value))
+    query, key, value = query[None], key[None], value[None]
+    kernel = partial(
+        scaled_dot_product_attention, scale=scale, enable_gqa=query.shape[1] != key.shape[1]
+    )
+    if window == length and (query.is_cuda or count == length):
+        return kernel(query, key, value, causal_lower_right(count, length))[0].transpose(0, 1)
+    width, outputs = (length // _BAND_BLOCK + 2) * _BAND_BLOCK, []
+    band = _band(_BAND_BLOCK, width, window if window < length else width, key.dtype, key.device)
+    for start, stop in pairwise([*range(0, count, _BAND_BLOCK), count]):
+        seen = slice(max(length - count + start - window + 1, 0), length - count + stop)
+        end = width - _BAND_BLOCK + stop - start
+        mask = band[: stop - start, end - (seen.stop - seen.start) : end]
+        mask = mask.clone() if query.is_cuda else mask  # A GPU's kernel needs it aligned.
+        output = kernel(query[:, :, start:stop], key[:, :, seen], value[:, :, seen], mask)
         outputs.append(output[0].transpose(0, 1))
     return torch.cat(outputs)
 
 
-def _visible(rows: slice, seen: slice, past: int, window: int, device: torch.device) -> Tensor:
-    queries = torch.arange(past + rows.start, past + rows.stop, device=device)
-    distance = queries[:, None] - torch.arange(seen.start, seen.stop, device=device)
-    return (distance >= 0) & (distance < window)
+@lru_cache(maxsize=2)
+def _band(rows: int, width: int, window: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """The additive mask of the last `rows` of `width` tokens. All blocks and layers share it."""
+    hidden, past = torch.full((rows, width), -torch.inf, dtype=dtype, device=device), width - rows
+    return hidden.triu(past + 1) + hidden.tril(past - window)
 
 
 def masked_attention(

@@ -34,11 +34,11 @@ class Passes:
     With `plain`, the model keeps its own attention, norms and MLPs, and no prefix may be shared.
     """
 
-    def __init__(self, tuned: Any, dense: bool = False, plain: bool = False) -> None:
+    def __init__(self, tuned: Any, plain: bool = False) -> None:
         self._model, self._plain = tuned.get_base_model(), plain
         self._decoder, self._checkpointed = self._model.get_decoder(), 0
         self.kernels: dict[int, attention.Kernel] = {}
-        replace_projections(self._model, dense)
+        replace_projections(self._model)
         # Never checkpoint the last layer: its activations are needed as soon as they are made.
         for number, layer in enumerate(decoder_layers(self._model)[:-1]):
             layer.forward = partial(self._layer, number, layer.forward)

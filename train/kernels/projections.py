@@ -13,10 +13,8 @@ import torch
 from torch import Tensor
 
 from fixloop.models.local.loading import import_bitsandbytes
-from fixloop.train.planning.devices import gains_by_packing
 
 Saved = tuple[Tensor, Tensor | None]
-_USUAL_ROWS = 1024
 # The names of a gated MLP's parts. Some models stack the gate's matrix and the next in one.
 _GATED = (
     ("gate_proj", "up_proj", "down_proj", "act_fn"),
@@ -25,12 +23,12 @@ _GATED = (
 )
 
 
-def replace_projections(model: Any, dense: bool) -> None:
+def replace_projections(model: Any) -> None:
     quantised = import_bitsandbytes().nn.Linear4bit
     for module in model.modules():
         base = module.base_layer if isinstance(module, peft.tuners.lora.LoraLayer) else None
         if type(base) in (quantised, torch.nn.Linear):
-            module.forward = Projection(module, dense and isinstance(base, quantised))
+            module.forward = Projection(module)
 
 
 def replace_mlps(decoder: Any) -> None:
@@ -54,48 +52,29 @@ def gated_parts(module: Any) -> tuple[list[Any], Any] | None:
 
 
 class Projection:
-    """A LoRA linear layer on [tokens, features].
+    """A LoRA linear layer on [tokens, features]."""
 
-    With `dense`, a CPU keeps the matrix dequantised.
-    """
-
-    def __init__(self, layer: Any, dense: bool) -> None:
+    def __init__(self, layer: Any) -> None:
         self._base, self._dropout = layer.base_layer, layer.lora_dropout["default"]
         self._scale: float = layer.scaling["default"]
         self.weights = layer.lora_A["default"].weight, layer.lora_B["default"].weight
         self._dequantise = import_bitsandbytes().functional.dequantize_4bit
-        self._packed: list[Tensor] = []
-        self._dense: Tensor | None = None
-        if dense and gains_by_packing((matrix := self._matrix()).dtype):
-            pack = torch.ops.mkldnn._reorder_linear_weight  # In the order that oneDNN reads.
-            self._packed = [pack(way.contiguous(), _USUAL_ROWS) for way in (matrix, matrix.T)]
-        elif dense:
-            self._dense = matrix
 
     def __call__(self, x: Tensor) -> Tensor:
         y: Tensor = _Linear.apply(self, x.flatten(0, -2), *self.weights)  # type: ignore[no-untyped-call]
         return torch.unflatten(y, 0, x.shape[:-1])
 
     def _matrix(self) -> Tensor:
-        if self._dense is not None:
-            return self._dense
         weight = self._base.weight
         state = getattr(weight, "quant_state", None)
         matrix: Tensor = weight if state is None else self._dequantise(weight.data, state)
         return matrix
 
-    def _times(self, x: Tensor, back: bool = False) -> Tensor:
-        bias = None if back else self._base.bias
-        if not self._packed:
-            return torch.nn.functional.linear(x, self._matrix().T if back else self._matrix(), bias)
-        y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self._packed[back], bias, "none", [], "")
-        return y
-
     def forward(self, x: Tensor) -> tuple[Tensor, Saved]:
         a, b = (weight.to(x.dtype) for weight in self.weights)
         kept = _keep(x, self._rate) if self._rate else None
         low = (x if kept is None else x * kept) @ a.T
-        y = self._times(x)
+        y = torch.nn.functional.linear(x, self._matrix(), self._base.bias)
         return y.addmm_(low, b.T, alpha=self._scale / (1 - self._rate)), (low, kept)
 
     def backward(
@@ -107,8 +86,7 @@ class Projection:
         scale = self._scale / (1 - self._rate)
         to_low = (grad @ b).mul_(scale)
         if needed:
-            through = self._times(grad, back=True)
-            total = through if total is None else total.add_(through)
+            total = grad @ self._matrix() if total is None else total.addmm_(grad, self._matrix())
             total = total.addmm_(to_low, a) if kept is None else total.addcmul_(to_low @ a, kept)
         return total, to_low.T @ (x if kept is None else x * kept), grad.T @ (low * scale)
 

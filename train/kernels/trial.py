@@ -17,20 +17,20 @@ from fixloop.train.kernels.parity import our_step, plain_step, wake
 from fixloop.train.kernels.passes import Passes
 from fixloop.train.planning.architecture import add_adapters
 
-_TOLERANCE = 1e-4
+_SETTINGS, _TOLERANCE = TrainSettings(rank=2, alpha=2, dropout=0), 1e-4
 _verdicts: dict[str, str | None] = {}
 
 
 def obstacle(config: Any) -> str | None:
     """Why this model cannot use the custom passes and must run each trajectory whole, or None."""
     if (key := config.to_json_string(use_diff=False)) not in _verdicts:
-        declared = declared_obstacle(config) or _scores_obstacle(config.get_text_config())
+        declared = declared_obstacle(config) or _unchecked(config.get_text_config())
         _verdicts[key] = declared or _failure(config)
     return _verdicts[key]
 
 
-def _scores_obstacle(text: Any) -> str | None:
-    """The check would miss these: it runs without dropout, and the default kernel has no cap."""
+def _unchecked(text: Any) -> str | None:
+    """What the check cannot show: dropout is random, and the default kernel ignores a cap."""
     if getattr(text, "attention_dropout", 0) or getattr(text, "attn_logit_softcapping", None):
         return "its attention has dropout or capped scores"
     return None
@@ -45,7 +45,7 @@ def _failure(config: Any) -> str | None:
             torch.enable_grad(),
             warnings.catch_warnings(action="ignore"),
         ):
-            tuned = wake(add_adapters(miniature(config), TrainSettings(rank=2, alpha=2))).eval()
+            tuned = wake(add_adapters(miniature(config), _SETTINGS)).train()
             plain = plain_step(tuned, examples)
             ours = our_step(tuned, Passes(tuned), examples, grow(examples, 1), checkpointed=1)
     except Exception as error:  # An unknown architecture may raise anything.

@@ -5,17 +5,19 @@ from math import inf
 
 import pytest
 import torch
+import transformers
+from transformers.models.llama import modeling_llama
 
 from fixloop.config import TrainSettings
 from fixloop.models.local import loading
 from fixloop.train.data.prefixes import grow
 from fixloop.train.data.tokens import IGNORED, Example
-from fixloop.train.kernels import attention
+from fixloop.train.kernels import attention, trial
 from fixloop.train.kernels.parity import our_step, plain_step, wake
 from fixloop.train.kernels.passes import Passes
 from fixloop.train.kernels.projections import Projection
 from fixloop.train.planning import shapes
-from fixloop.train.planning.architecture import add_adapters, obstacle
+from fixloop.train.planning.architecture import add_adapters
 from support.models import family_model, save_quantised, tiny_model
 
 pytestmark = pytest.mark.model
@@ -23,13 +25,24 @@ pytestmark = pytest.mark.model
 SMALL = {"vocab_size": 256, "pad_token_id": 0, "num_hidden_layers": 3}
 MIXED = {"sliding_window": 24, "layer_types": ["sliding_attention", "full_attention"] * 2}
 FOUR = SMALL | MIXED | {"num_hidden_layers": 4}
+GRANITE = {
+    "layer_types": ["attention"] * 3,
+    "position_embedding_type": "rope",
+    "num_local_experts": 0,
+    "shared_intermediate_size": 128,
+    "mamba_n_heads": 4,
+    "embedding_multiplier": 12,
+    "attention_multiplier": 0.06,
+    "residual_multiplier": 0.263,
+    "logits_scaling": 4,
+}
 SHARING = {
     "llama": lambda: tiny_model("llama", **SMALL),
-    "mistral": lambda: tiny_model("mistral", **SMALL, sliding_window=24),
+    "granite": lambda: tiny_model("granitemoehybrid", **SMALL, **GRANITE),
     "qwen2": lambda: tiny_model("qwen2", **FOUR, use_sliding_window=True),
-    "qwen3": lambda: tiny_model("qwen3", **SMALL),
     "qwen3_moe": lambda: family_model("qwen3_coder"),
     "phi3": lambda: tiny_model("phi3", **SMALL, sliding_window=24),
+    "gpt2": lambda: tiny_model("gpt2", **SMALL, resid_pdrop=0, embd_pdrop=0, attn_pdrop=0),
     "gemma3": lambda: tiny_model("gemma3_text", **FOUR),
     "gemma4 31B": lambda: family_model("gemma4", initializer_range=0.05),
     "gemma4 E4B": lambda: family_model(
@@ -46,7 +59,6 @@ FALLING_BACK = {
         "lfm2", **SMALL, layer_types=["conv", "full_attention", "conv"]
     ),
     "capped scores": lambda: tiny_model("gemma2", **SMALL, sliding_window=24),
-    "other names": lambda: tiny_model("gpt2", **SMALL, resid_pdrop=0, embd_pdrop=0, attn_pdrop=0),
 }
 
 
@@ -78,25 +90,56 @@ def tuned_model(model, folder, monkeypatch, dtype=torch.float32, dropout=0):
 @pytest.mark.parametrize("name", SHARING | FALLING_BACK)
 def test_loss_and_gradients_are_the_plain_ones(name, tmp_path, monkeypatch):
     tuned = tuned_model((SHARING | FALLING_BACK)[name](), tmp_path, monkeypatch)
-    assert (obstacle(tuned.config) is None) == (name in SHARING)
+    assert (trial.obstacle(tuned.config) is None) == (name in SHARING)
     step = examples()
-    plain, passes = plain_step(tuned, step), Passes(tuned, dense=name.startswith("qwen"))
-    for worth, checkpointed in [(1, 0), (1, 9), (inf, 1)] if name in SHARING else [(inf, 1)]:
+    plain, passes = plain_step(tuned, step), Passes(tuned, plain=name not in SHARING)
+    for worth, checkpointed in [(1, 0), (40, 9)] if name in SHARING else [(inf, 1)]:
         ours = our_step(tuned, passes, step, grow(step, worth), checkpointed)
         assert max(ours.distance(plain)) < 1e-4
 
 
-@pytest.mark.filterwarnings("ignore:You passed `quantization_config`")
+def mixing_tokens(self, x):
+    return self.down_proj(self.act_fn(self.gate_proj(x)) * self.up_proj(x.cummax(1).values))
+
+
+def clamping(self, x):
+    gate = self.gate_proj(x).clamp(max=self.config.swiglu_limit)
+    return self.down_proj(self.act_fn(gate) * self.up_proj(x))
+
+
+def masking_a_window(config, **named):
+    return transformers.masking_utils.create_sliding_window_causal_mask(config, **named)
+
+
 @pytest.mark.parametrize(
-    ("dtype", "skipped", "dense"),
+    ("owner", "name", "change", "verdict"),
     [
-        (torch.float32, ["model.layers.1.mlp", "model.layers.2.mlp.up_proj"], False),
-        (torch.float16, [], False),
-        (torch.float16, [], True),
+        (modeling_llama.LlamaMLP, "forward", mixing_tokens, "failed the parity check"),
+        (modeling_llama.LlamaMLP, "forward", clamping, "failed the parity check"),
+        (modeling_llama, "create_causal_mask", masking_a_window, "failed the parity check"),
+        (modeling_llama.LlamaRMSNorm, "forward", lambda _, x: x * torch.nan, "failed the parity"),
+        (modeling_llama.LlamaModel, "forward", lambda _, input_ids: 0, "could not run (TypeError"),
     ],
 )
+def test_an_architecture_that_the_passes_would_change_fails_the_check(
+    owner, name, change, verdict, monkeypatch
+):
+    """The model has 7B parameters, and no short sequence would reach its limit or its window."""
+    config = transformers.LlamaConfig(sliding_window=4096, swiglu_limit=100.0)
+    monkeypatch.setattr(trial, "_verdicts", {})
+    monkeypatch.setattr(owner, name, change)
+    state = torch.get_rng_state()
+    assert verdict in trial.obstacle(config)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.filterwarnings("ignore:You passed `quantization_config`")
+@pytest.mark.parametrize(
+    ("dtype", "skipped"),
+    [(torch.float32, ["model.layers.1.mlp", "model.layers.2.mlp.up_proj"]), (torch.float16, [])],
+)
 def test_a_checkpoint_stored_quantised_is_sized_and_run_as_it_is(
-    dtype, skipped, dense, tmp_path, monkeypatch
+    dtype, skipped, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(loading, "device_and_dtype", lambda: (torch.device("cpu"), torch.float32))
     base = loading.load_base(save_quantised(SHARING["llama"](), tmp_path, dtype, skipped))
@@ -107,7 +150,7 @@ def test_a_checkpoint_stored_quantised_is_sized_and_run_as_it_is(
     sizes = shapes.measure(shapes.read_config(tmp_path), TrainSettings(), torch.float32)
     assert sizes.weights == pytest.approx(weights, rel=0.01)
     plain = plain_step(tuned, step)
-    ours = our_step(tuned, Passes(tuned, dense), step, grow(step, 1), 1)
+    ours = our_step(tuned, Passes(tuned), step, grow(step, 1), 1)
     assert max(ours.distance(plain)) < 1e-4
 
 
@@ -116,7 +159,7 @@ def test_in_bfloat16_we_are_as_near_to_float32_as_the_plain_computation(tmp_path
     exact = plain_step(tuned_model(model, tmp_path, monkeypatch), step)
     tuned = tuned_model(model, tmp_path, monkeypatch, torch.bfloat16)
     plain = plain_step(tuned, step)
-    ours = our_step(tuned, Passes(tuned, dense=True), step, grow(step, 1), 0)
+    ours = our_step(tuned, Passes(tuned), step, grow(step, 1), 0)
     assert ours.distance(exact)[1] < 1.5 * plain.distance(exact)[1]
 
 
@@ -140,10 +183,7 @@ def test_a_checkpointed_layer_draws_the_same_dropout_again(tmp_path, monkeypatch
 def test_dropout_has_its_rate_and_autograds_gradients(tmp_path, monkeypatch):
     tuned = tuned_model(SHARING["llama"](), tmp_path, monkeypatch, dropout=0.25)
     layer = tuned.get_decoder().layers[0].mlp.up_proj
-    projection, x = (
-        Projection(layer, False),
-        torch.randn(500, 64, requires_grad=True),
-    )
+    projection, x = Projection(layer), torch.randn(500, 64, requires_grad=True)
     y, saved = projection.forward(x.detach())
     a, b = projection.weights
     expected = layer.base_layer(x) + (x * saved[1] / 0.75) @ a.T @ b.T * 2
@@ -157,10 +197,9 @@ def test_dropout_has_its_rate_and_autograds_gradients(tmp_path, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("kernel", [attention.blocked_attention, attention.banded_attention])
-def test_each_kernel_is_masked_attention(kernel, monkeypatch):
-    monkeypatch.setattr(attention, "_BAND_BLOCK", 50)
-    chance = random.Random(0)
+def test_banded_attention_is_masked_attention(monkeypatch):
+    monkeypatch.setattr(attention, "_BAND_BLOCK", 64)
+    chance, kernel = random.Random(0), attention.banded_attention
     for _ in range(40):
         count, past = chance.choice([1, 127, 128, 129, 300]), chance.choice([0, 1, 128, 200])
         window = min(chance.choice([1, 2, 30, 128, 129, 260, 999]), past + count)

@@ -16,6 +16,7 @@ import transformers
 
 VOCABULARY = 64
 _MOST_PARAMETERS = 10**8
+_FEWEST_LAYERS = 4
 # The largest value of each setting. Windows and limits shrink, so that a few tokens reach them.
 _CEILINGS = {
     r"vocab_size.*": VOCABULARY,
@@ -83,17 +84,12 @@ def _drop_repeated_layers(model: Any) -> None:
     layers = decoder_layers(model)
     named = getattr(model.config.get_text_config(), "layer_types", None) or [None] * len(layers)
     kinds = [
-        [name, *((type(part), _switches(part)) for part in layer.modules())]
-        for name, layer in zip(named, layers, strict=False)
+        [name, *map(type, layer.modules())] for name, layer in zip(named, layers, strict=False)
     ]
-    count = max(2, *(kinds.index(kind) + 1 for kind in kinds))
+    count = max(_FEWEST_LAYERS, *(kinds.index(kind) + 1 for kind in kinds))
     for stack in list(model.modules()):
         if isinstance(stack, torch.nn.ModuleList) and list(stack) == layers:
             del stack[count:]
-
-
-def _switches(module: Any) -> dict[str, Any]:
-    return {key: value for key, value in vars(module).items() if isinstance(value, bool | str)}
 
 
 def _draw_weights(model: Any) -> None:
