@@ -100,7 +100,7 @@ def _time_training(recipe: Recipe) -> tuple[float, int]:
     brief = {"accumulate": rows, "max_steps": _TRIAL_STEPS, "held_out": 0, "too_long": "split"}
     settings = first.model_copy(update=brief | {"keep_checkpoints": 0, "report_to": ()})
     with scratch() as folder:
-        with open_output(folder / "data", "trajectories", {"episode": None}) as data:
+        with open_output(folder / "data", "trajectories", {"episode": {}}) as data:
             for number in range(rows):
                 facts = {"task_id": str(number), "project": "", "bug_class": ""}
                 row = Demonstration.model_validate(facts | {"messages": _episode(recipe, number)})
