@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import Self
 
 from fixloop.judge.grading import judge
-from fixloop.runtime.script import ScriptRun, reproduces, run_script
+from fixloop.judge.reproducer import is_valid_reproducer
+from fixloop.runtime.script import ScriptRun, run_script
 from fixloop.runtime.workspace import Workspace
 from fixloop.sandbox.sharing import sharing
 from fixloop.source.patch import apply, diff
@@ -40,8 +41,7 @@ class Case:
         return apply(self.task.tree, self.key.fix)
 
     def is_reproduced_by(self, script: str | None) -> bool:
-        built = Workspace(self.task).environment
-        return script is not None and reproduces(built, script, self.task.tree, self.fixed)
+        return is_valid_reproducer(script, self.task, self.key)
 
     def fails_by_itself(self, script: str | None) -> bool:
         """Whether the script is itself broken: it fails in the same way with the bug and without.

@@ -61,8 +61,11 @@ def test_bad_calls_get_errors_and_stall_the_episode(env):
     assert env._outcome.stalled
 
 
-@pytest.mark.parametrize(("script", "proven"), [(REPRODUCER, True), ("assert False", False)])
-def test_only_a_reproducer_that_the_fix_makes_pass_is_proven(env, script, proven):
+@pytest.mark.parametrize(
+    ("script", "proven"),
+    [(REPRODUCER, True), ("assert False", False), ("assert '+' in open('calc.py').read()", False)],
+)
+def test_only_a_reproducer_that_the_fixed_code_makes_pass_is_proven(env, script, proven):
     env.step("create_reproducer", {"script_code": script})
     assert (env.finish()["reward"], env._outcome.reproduced) == (0, proven)
 

@@ -21,26 +21,31 @@ class Reference(Record):
     fault: str | None
 
 
-def scorable(tasks: TaskSet, output: Output, portable: bool) -> list[str]:
+def scorable(tasks: TaskSet, output: Output | None = None, portable: bool = False) -> list[str]:
     """The ids of the tasks whose reference fix passes in this sandbox.
 
     It is decided before any patch is seen, so that runs on one machine score the same tasks.
+    The results are logged in `output`, if there is one.
     """
     if tasks.sandbox == SANDBOX.kind:
         return [*tasks.entries]
-    valid = {each.task_id for each in output.resume(REFERENCES, Reference) if not each.fault}
+    logged = output.resume(REFERENCES, Reference) if output else ()
+    valid, faults = {each.task_id for each in logged if not each.fault}, {}
     todo = [task_id for task_id in tasks.entries if task_id not in valid]
     with Progress("reference fixes", len(tasks.entries), len(valid)) as progress:
-        for reference in in_order(partial(judge_reference, tasks), todo, portable):
-            output.append(REFERENCES, reference)
+        for reference in in_order(partial(_judge_reference, tasks), todo, portable):
+            if output:
+                output.append(REFERENCES, reference)
+            if reference.fault:
+                faults[reference.task_id] = reference.fault
             progress.advance()
-    if faults := unscored(output):
+    if faults:
         task_id, fault = min(faults.items())
+        listed = f"{output.path / REFERENCES} lists them. " if output else ""
         message = (
             f"{len(faults)} of {len(tasks.entries)} tasks are not scored: their own fix fails "
             f"here, with the sandbox `{SANDBOX.kind}`. In {task_id}, {fault}. "
-            f"{output.path / REFERENCES} lists them. Use the set's own sandbox, "
-            f"`{tasks.sandbox}`, or make the set again here."
+            f"{listed}Use the set's own sandbox, `{tasks.sandbox}`, or make the set again here."
         )
         if len(faults) == len(tasks.entries):
             raise MachineFault(message)
@@ -55,7 +60,7 @@ def unscored(output: Output) -> dict[str, str]:
     return {task_id: fault for task_id, fault in last.items() if fault}
 
 
-def judge_reference(tasks: TaskSet, task_id: str) -> Reference:
+def _judge_reference(tasks: TaskSet, task_id: str) -> Reference:
     key = tasks.key(task_id)
     try:
         verdict = judge(tasks.task(task_id), key, key.fix)

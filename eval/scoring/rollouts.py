@@ -15,10 +15,8 @@ from fixloop.eval.results.run import Episode
 from fixloop.eval.scoring.attempts import record_attempts
 from fixloop.eval.scoring.leak_audit import Leaks
 from fixloop.eval.scoring.scoring import judged, record_episodes, with_signals
+from fixloop.judge.reproducer import is_valid_reproducer
 from fixloop.judge.verdict import Verdict
-from fixloop.runtime import environment
-from fixloop.runtime.script import reproduces
-from fixloop.source.patch import apply
 from fixloop.storage.store import Output
 from fixloop.tasks.task import AnswerKey, Task
 from fixloop.tasks.taskset import TaskSet
@@ -81,9 +79,3 @@ def _isolated(
         return None
     again = roll_out(isolated, new_policy(), settings)
     return assess(isolated, key, again.patch, again)
-
-
-def is_valid_reproducer(reproducer: str | None, task: Task, key: AnswerKey) -> bool:
-    return reproducer is not None and reproduces(
-        environment.build(task.environment), reproducer, task.tree, apply(task.tree, key.fix)
-    )

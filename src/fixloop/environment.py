@@ -3,7 +3,6 @@
 import copy
 import json
 from collections.abc import Mapping
-from functools import partial
 from os import PathLike, fspath
 from typing import Any, Self
 
@@ -15,15 +14,12 @@ from fixloop.agent.trajectory import Trajectory
 from fixloop.audit.leaks import shown_leak
 from fixloop.config import EpisodeSettings
 from fixloop.config.reading import validated
-from fixloop.console.progress import say
 from fixloop.data_gen.sets.packaged import open_tasks
 from fixloop.errors import BadInput, MachineFault
 from fixloop.eval.scoring.leak_audit import audit_tasks
-from fixloop.eval.scoring.references import judge_reference
-from fixloop.eval.scoring.rollouts import is_valid_reproducer
+from fixloop.eval.scoring.references import scorable
 from fixloop.eval.scoring.scoring import judged
-from fixloop.parallel.pool import in_order
-from fixloop.sandbox import SANDBOX
+from fixloop.judge.reproducer import is_valid_reproducer
 from fixloop.tasks.task import Task
 from fixloop.tasks.taskset import TaskSet
 from fixloop.train.rl.reward import Outcome
@@ -35,7 +31,7 @@ class Grader:
     def __init__(self, tasks: TaskSet, episode: EpisodeSettings, allow_leaks: bool = False) -> None:
         audit_tasks(tasks, allow_leaks)
         self._tasks, self.episode = tasks, episode
-        self.task_ids = _scorable(tasks)
+        self.task_ids = scorable(tasks)
 
     def task(self, task_id: str) -> Task:
         return self._tasks.task(task_id)
@@ -50,22 +46,6 @@ class Grader:
             stalled=trajectory.ending == "stalled",
             reproduced=is_valid_reproducer(trajectory.reproducer, task, key),
         )
-
-
-def _scorable(tasks: TaskSet) -> list[str]:
-    """The tasks whose reference fix passes in this sandbox."""
-    if tasks.sandbox == SANDBOX.kind:
-        return [*tasks.entries]
-    references = in_order(partial(judge_reference, tasks), tasks.entries)
-    if faults := {each.task_id: each.fault for each in references if each.fault}:
-        message = (
-            f"{len(faults)} of {len(tasks.entries)} tasks are left out: their own fix fails with "
-            f"the sandbox `{SANDBOX.kind}`. In {', '.join(map(str, min(faults.items())))}."
-        )
-        if len(faults) == len(tasks.entries):
-            raise MachineFault(message)
-        say(message)
-    return [task_id for task_id in tasks.entries if task_id not in faults]
 
 
 class Environment:
