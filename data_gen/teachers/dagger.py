@@ -6,6 +6,7 @@ from functools import partial
 
 from fixloop.agent.policy import Action, ContextFull, Policy
 from fixloop.agent.protocols import protocol_of
+from fixloop.agent.stalls import is_repeat
 from fixloop.agent.tools.create_file import CREATE_FILE
 from fixloop.agent.tools.create_reproducer import shows_failure
 from fixloop.agent.tools.files import relative
@@ -21,7 +22,7 @@ from fixloop.data_gen.teachers.edits import differences
 from fixloop.data_gen.teachers.grounding import ungrounded_turns
 from fixloop.data_gen.teachers.guided.moves import CannotTeach
 from fixloop.data_gen.teachers.guided.teacher import EpisodePlan, Teacher
-from fixloop.data_gen.teachers.notes import Notes, exchanges, is_repeat
+from fixloop.data_gen.teachers.notes import Notes
 from fixloop.data_gen.teachers.recovery import without_mistakes
 from fixloop.data_gen.teachers.truthfulness import false_claims
 from fixloop.source.patch import changed_paths
@@ -101,9 +102,8 @@ class DaggerPolicy:
         notes.follow(messages)
         if not notes.turns:
             return []
-        pairs = exchanges(messages)
-        turn, reply = pairs[-1]
-        if not notes.tool or notes.reply.startswith(_FAILURES) or is_repeat(pairs):
+        turn, reply = messages[-2:]
+        if not notes.tool or notes.reply.startswith(_FAILURES) or is_repeat(messages):
             return [notes.turns]
         if notes.kind == "reproduce":
             is_sound = shows_failure(notes.reply) and self._case.is_reproduced_by(notes.reproducer)

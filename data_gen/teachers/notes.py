@@ -57,12 +57,6 @@ def exchanges(messages: Sequence[Message]) -> list[tuple[Message, Message]]:
     return list(zip(messages[2::2], messages[3::2], strict=True))
 
 
-def is_repeat(pairs: Sequence[tuple[Message, Message]]) -> bool:
-    """Whether the last exchange has the call and the result of an earlier one."""
-    *earlier, last = ((turn.tool_calls, result_of(reply)) for turn, reply in pairs)
-    return last in earlier
-
-
 class Notes:
     def __init__(self, task: Task) -> None:
         self.task, self.tree = task, dict(task.tree)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from fixloop.agent.stalls import is_repeat
 from fixloop.agent.tools.create_reproducer import shows_failure
 from fixloop.agent.tools.give_up import GIVE_UP
 from fixloop.agent.tools.report_defect import REPORT_DEFECT
@@ -11,7 +12,7 @@ from fixloop.agent.tools.tool import Kind, Tool
 from fixloop.agent.trajectory import Message
 from fixloop.config.generate import INJECTED_ERRORS, InjectedError
 from fixloop.data_gen.teachers.edits import survives
-from fixloop.data_gen.teachers.notes import Notes, exchanges, is_repeat, tool_of
+from fixloop.data_gen.teachers.notes import Notes, exchanges, tool_of
 from fixloop.source.patch import changed_paths
 from fixloop.source.tree import File
 from fixloop.tasks.task import Task
@@ -76,7 +77,7 @@ def _mistakes(
                 yield at, failure
         elif kinds[at] == "shell" and (at in lost or reply.content.startswith(_NOT_RUN)):
             yield at, "wrong_fix" if at in lost else None
-        elif kinds[at] not in _CHECKS and is_repeat(pairs[: at + 1]):
+        elif kinds[at] not in _CHECKS and is_repeat(messages[: 4 + 2 * at]):
             yield at, None
 
 

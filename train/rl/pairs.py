@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from fixloop.agent.stalls import result_of
+from fixloop.agent.stalls import is_repeat
 from fixloop.agent.trajectory import Demonstration, Message, Preference
 from fixloop.errors import BadInput
 from fixloop.models.chat import Chat
@@ -20,15 +20,12 @@ def _against_repeats(messages: Sequence[Message]) -> Iterator[Preference]:
 
     Such a call changed nothing, so making it again is certainly wrong, and is how a stall begins.
     """
-    seen = set()
     for at in range(2, len(messages)):
         turn, reply, after = messages[at - 2 : at + 1]
         if turn.role != "assistant" or after.role != "assistant":
             continue
-        exchange = turn.tool_calls, result_of(reply)
-        is_futile = exchange in seen or reply.content.startswith("Error: ")
-        seen.add(exchange)
-        if is_futile and after.loss and not turn.loss and after.tool_calls != turn.tool_calls:
+        is_corrected = after.loss and not turn.loss and after.tool_calls != turn.tool_calls
+        if is_corrected and (reply.content.startswith("Error: ") or is_repeat(messages[:at])):
             yield Preference(at=at, chosen=after, rejected=turn)
 
 

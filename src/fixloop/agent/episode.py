@@ -48,7 +48,7 @@ class Episode:
             Turn(invalid=invalid, quirks=action.quirks, cut_off=action.cut_off, **counts)
         )
         toolbox = self.toolbox
-        if toolbox.is_full and not toolbox.spent and is_repeat(self.turns, self.messages):
+        if toolbox.is_full and not toolbox.spent and is_repeat(self.messages):
             self.messages[-1] = reply.model_copy(update={"content": reply.content + REPEAT_NOTICE})
         if invalid and toolbox.spent:
             self.ending = "out_of_budget"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from fixloop.agent.trajectory import Invalid, Message, Turn
 
@@ -31,16 +32,15 @@ def cycle_length(turns: Sequence[Turn], messages: Sequence[Message]) -> int:
     return next((n for n in sizes if steps[-n * REPEATS :] == steps[-n:] * REPEATS and steps), 0)
 
 
-def is_repeat(turns: Sequence[Turn], messages: Sequence[Message]) -> bool:
-    """Whether the last turn made an earlier turn's call, and got the same result.
+def is_repeat(messages: Sequence[Message]) -> bool:
+    """Whether an episode's last turn made an earlier turn's call, and got the same result.
 
     To look or to check again after a new edit is no repeat. To make an edit again is one.
     """
-    if turns[-1].invalid:  # Its signature has no arguments.
-        calls = messages[-2].tool_calls
-        return bool(calls) and any(message.tool_calls == calls for message in messages[:-2])
-    *earlier, step = steps = signatures(turns, messages)
-    replies = messages[1 - 2 * len(turns) :: 2]
+    if not messages[-2].tool_calls:
+        return False
+    turns, replies = zip(*(p for p in pairwise(messages) if p[0].role == "assistant"), strict=True)
+    *earlier, step = steps = [*map(_signature, turns, replies)]
     edits = [at for at, reply in enumerate(replies) if _EDITED.match(reply.content)]
     if len(earlier) in edits:
         return step in earlier
@@ -62,10 +62,9 @@ def _outcome(reply: Message) -> str:
 def signatures(turns: Sequence[Turn], messages: Sequence[Message]) -> list[object]:
     """Each turn's call and result. A turn repeats another if their signatures are equal."""
     exchanges = messages[len(messages) - 2 * len(turns) :]
-    return [
-        (
-            [(call.tool, turn.invalid or call.arguments) for call in said.tool_calls],
-            _outcome(reply),
-        )
-        for turn, said, reply in zip(turns, exchanges[::2], exchanges[1::2], strict=True)
-    ]
+    causes = (turn.invalid for turn in turns)
+    return [*map(_signature, exchanges[::2], exchanges[1::2], causes)]
+
+
+def _signature(turn: Message, reply: Message, invalid: Invalid | None = None) -> object:
+    return [(call.tool, invalid or call.arguments) for call in turn.tool_calls], _outcome(reply)
