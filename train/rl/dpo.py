@@ -2,58 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import datasets
 import torch
-import transformers
 import trl
 from torch import Tensor
 
 from fixloop.config import TrainSettings
-from fixloop.train.arguments import arguments
-from fixloop.train.data.schedule import Schedule
 from fixloop.train.data.tokens import Example
-from fixloop.train.planning.architecture import add_adapters
-from fixloop.train.planning.memory import Memory
 from fixloop.train.rl.guards import Guarded
+from fixloop.train.scheduled import Scheduled
 
 
-class DpoTrainer(Guarded, trl.DPOTrainer):  # type: ignore[misc]
-    """A trainer whose batches are step numbers of the schedule.
+class DpoTrainer(Guarded, Scheduled, trl.DPOTrainer):  # type: ignore[misc]
+    """Its reference is a second, frozen adapter, with the weights that the run starts from."""
 
-    TRL's reference is a second, frozen adapter, which has the weights that the run starts from.
-    """
-
-    def __init__(
-        self,
-        base: Any,
-        tokenizer: Any,
-        schedule: Schedule,
-        settings: TrainSettings,
-        memory: Memory,
-        checkpoints: Path,
-    ) -> None:
-        transformers.set_seed(settings.seed)
-        self.schedule, self.memory, self.tokens = schedule, memory, 0
-        self.held_out: dict[str, float] = {}
-        steps = len(schedule.steps)
+    def _configure(self, tuned: Any, settings: TrainSettings) -> tuple[Any, dict[str, Any]]:
         own = {"beta": settings.beta, "max_length": None, "router_aux_loss_coef": 0.0}
-        super().__init__(
-            model=add_adapters(base, settings),
-            args=arguments(trl.DPOConfig, settings, steps, memory.device, checkpoints, **own),
-            processing_class=tokenizer,
-            train_dataset=datasets.Dataset.from_dict({"step": range(steps)}),
-        )
-        self.remove_callback(transformers.PrinterCallback)
-
-    def _prepare_dataset(self, dataset: Any, *unused: Any) -> Any:
-        return dataset
-
-    def get_train_dataloader(self) -> Any:
-        return torch.utils.data.DataLoader(self.train_dataset)
+        return trl.DPOConfig, own
 
     def training_step(self, model: Any, inputs: dict[str, Tensor], *unused: Any) -> Tensor:
         examples = self.schedule.steps[int(inputs["step"])]
@@ -71,12 +38,7 @@ class DpoTrainer(Guarded, trl.DPOTrainer):  # type: ignore[misc]
             for task, loss in self._losses(self.schedule.held_out):
                 by_task[task].append(float(loss))
         self.held_out = {task: fmean(losses) for task, losses in sorted(by_task.items())}
-        metrics = {"eval_loss": fmean(loss for losses in by_task.values() for loss in losses)}
-        self.log(dict(metrics))
-        self.control: Any = self.callback_handler.on_evaluate(
-            self.args, self.state, self.control, metrics
-        )
-        return metrics
+        return self.report_held_out(fmean(loss for each in by_task.values() for loss in each))
 
     def _losses(self, examples: Sequence[Example]) -> Iterator[tuple[str, Tensor]]:
         """Yields each pair's task and loss. One pair is in memory at a time."""

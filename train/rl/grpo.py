@@ -133,7 +133,7 @@ class GrpoTrainer(Guarded, trl.GRPOTrainer):  # type: ignore[misc]
     def _generate_and_score_completions(self, inputs: Any) -> Any:
         """Numbers the rows, which TRL then shuffles."""
         rows = super()._generate_and_score_completions(inputs)
-        return rows | {"number": torch.arange(len(inputs))}
+        return rows | {"number": torch.arange(len(inputs), device="cpu")}
 
     def training_step(self, model: Any, inputs: Any, *unused: Any) -> Tensor:
         model.train()

@@ -59,7 +59,8 @@ class Rollouts:
         chosen = choose(self._task_ids, self.groups, settings.accumulate // size, seed)
         work = enumerate(task_id for task_id in chosen for _ in range(size))
         with self._model.decoder(tuned) as decoder:
-            played = dict(as_finished(partial(self._attempt, decoder, seed), work, settings.batch))
+            batch = self._model.batch(settings.batch)
+            played = dict(as_finished(partial(self._attempt, decoder, seed), work, batch))
         results = [played[at] for at in range(len(played))]
         if faults := [result for result in results if isinstance(result, MachineFault)]:
             message = (

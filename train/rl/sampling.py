@@ -13,6 +13,7 @@ from fixloop.config import TrainSettings
 from fixloop.config.eval import Decoding
 from fixloop.models.chat import Chat
 from fixloop.models.local.adapters import adapted
+from fixloop.models.local.batch import most_episodes
 from fixloop.models.local.cache import KVCache
 from fixloop.models.local.decoder import Decoder
 from fixloop.models.local.decoders import PlainDecoder, open_decoder
@@ -53,6 +54,10 @@ class SamplingModel:
         free_memory()
         with closing(self._kind(self._model, self.stop_tokens)) as decoder:
             yield decoder
+
+    def batch(self, most: int) -> int:
+        """How many rollouts to play at once: `most`, or fewer if the GPU lacks room for them."""
+        return min(most, most_episodes(self._model, self.decoding.context_tokens) or most)
 
 
 @dataclass(frozen=True)
