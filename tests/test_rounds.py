@@ -5,12 +5,14 @@ import re
 import weakref
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from fixloop import api
 from fixloop.config import Recipe, load_recipe
 from fixloop.config.changes import changed, with_keys
+from fixloop.data_gen.dataset.collect import NothingKept
 from fixloop.data_gen.real.formats.folders import import_tasks
 from fixloop.data_gen.sets.join import join
 from fixloop.errors import BadInput, UselessAdapter
@@ -19,10 +21,12 @@ from fixloop.eval.stats.compare import Pair
 from fixloop.holdout import hold_out
 from fixloop.models.local import loading
 from fixloop.pipeline import _as_begun, _split, _trial_tasks
+from fixloop.rounds import run_rounds
 from fixloop.storage.store import open_output
 from fixloop.sweep import Candidate, Choice
 from fixloop.tasks.taskset import TaskSet
 from fixloop.teaching import Teaching, choose_teacher
+from fixloop.train.parent import Parent
 from fixloop.tuning import Tuning
 from support.calc import FIXED
 from support.models import save_family
@@ -121,7 +125,7 @@ def test_stages_run_in_order_with_one_model_in_memory_and_the_base_can_win(
     assert [each["name"] for each in chosen["candidates"]] == names
     assert (chosen["best"], chosen["best_adapter"], chosen["base_wins"]) == ("base", None, True)
     assert [each["clean_resolved"] for each in rounds] == [0] * 4
-    assert result["adapter"] == rounds[0]["adapter"]
+    assert result["adapter"] == result["checkpoint"] == rounds[0]["adapter"]
     assert [[*run["results"]] for run in result["runs"]] == [["c"], ["c"]]
     [tried_on] = tmp_path.glob("example-trial/tasks-*")
     assert [*TaskSet(tried_on).entries] == ["b"]
@@ -174,6 +178,14 @@ def test_a_base_that_can_teaches_itself_and_the_best_checkpoint_is_evaluated(
     assert [run["name"] for run in swept["runs"]] == ["base", "step-1"]
     assert swept["not_run"] == {"step-2": "It diverged."}
 
+    parent, child = Path(best), tmp_path / "child"
+    api.train(tmp_path / "data", from_adapter=parent, output=child, max_steps=1)
+    scripted(lambda choice, _: choice.adapter == best)
+    swept = api.sweep(sets / "c", child, output=tmp_path / "continued")
+    assert (swept["best"], swept["best_adapter"]) == ("parent", best)
+    parent.rename(tmp_path / "moved")
+    assert [*api.sweep(sets / "c", child, output=tmp_path / "continued")["not_run"]] == ["parent"]
+
 
 def test_a_base_that_fails_its_pilot_gets_the_guided_teacher_for_good(sets, tmp_path, scripted):
     job = load_recipe(str(sets / "recipe.toml")), TaskSet(sets / "a"), tmp_path
@@ -182,6 +194,16 @@ def test_a_base_that_fails_its_pilot_gets_the_guided_teacher_for_good(sets, tmp_
     assert (teaching.kind, teaching.pilot.reasons) == ("guided", {"the episode ended stalled": 4})
     scripted(lambda *_: True)
     assert choose_teacher(*job) == teaching
+
+
+@pytest.mark.model
+def test_the_pilot_keeps_only_what_the_real_generation_would(sets, tmp_path, scripted):
+    keys = {"train": {"max_tokens": 200}, "generate": {"hints": 0}}
+    recipe = with_keys(load_recipe(str(sets / "recipe.toml")), keys)
+    scripted(lambda *_: True)
+    teaching = choose_teacher(recipe, TaskSet(sets / "a"), tmp_path)
+    assert (teaching.kind, teaching.pilot.reasons) == ("guided", {"longer than max_tokens": 1})
+    assert "Raise max_tokens" in teaching.describe()
 
 
 def test_the_api_takes_a_served_teacher(sets, tmp_path):
@@ -266,6 +288,8 @@ def test_an_adapter_must_beat_the_base(scores, best, words):
     choice = Choice.among(candidates, 5, {})
     assert (choice.best, choice.base_wins) == (best, best == "0.0")
     assert words in choice.verdict
+    shipped = Tuning(validation=choice, checkpoint="it").evaluated([], []).adapter
+    assert shipped == (None if "use it" in words else "it")
 
 
 @pytest.mark.parametrize(
@@ -281,8 +305,9 @@ def test_the_last_line_never_offers_an_adapter_that_evaluation_found_worse(findi
     tuned = [{"name": name, "tuned": True} for name in ("tuned", "tuned-react")]
     recipe = Recipe(model="m", policies=[{"name": "base"}, {"name": "other", "model": "x"}, *tuned])
     pairs = [Pair.model_construct(baseline=a, run=b, finding=found) for a, b, found in findings]
-    tuning = Tuning(adapter="adapter").evaluated(pairs, recipe.policies)
+    tuning = Tuning(checkpoint="adapter").evaluated(pairs, recipe.policies)
     assert tuning.worse_than_base == tuning.describe()[-1].endswith("use the base.") == is_worse
+    assert tuning.adapter == (None if is_worse else "adapter")
 
 
 def test_a_task_that_grpo_would_refuse_stops_the_run_before_sft(sets, tmp_path):
@@ -338,6 +363,31 @@ def test_a_wrong_recipe_is_refused_before_any_rollout(sets, tmp_path, monkeypatc
 def test_rounds_are_short_for_stages_of_corrections():
     listed = Recipe(model="m", **stages("sft", "corrections", "corrections"))
     assert Recipe(model="m", rounds=3).plan() == listed.plan()
+
+
+@pytest.mark.model
+def test_a_stage_after_a_skipped_one_keeps_the_rank_of_the_adapter_before(
+    sets, tmp_path, monkeypatch
+):
+    def collect(recipe, number, *_):
+        if number == 2:
+            raise NothingKept("Nothing is new.")
+        return SimpleNamespace(kept=1, describe=str)
+
+    def train(data, model, adapter, settings, start=None):
+        settings = Parent.open(start).inherited(settings) if start else settings
+        with open_output(adapter, "adapter", {"train": settings.identity()}) as output:
+            output.finish({})
+        return SimpleNamespace(no_signal=None, describe=str)
+
+    monkeypatch.setattr("fixloop.rounds._collect", collect)
+    monkeypatch.setattr("fixloop.rounds.train", train)
+    monkeypatch.setattr("fixloop.train.parent.adapter_digest", str)
+    ranks = {"sft": {"rank": 4}, "corrections": {"rank": 8}, "dpo": {}}
+    listed = [{"method": method, "train": keys} for method, keys in ranks.items()]
+    recipe = Recipe(model="m", train={"rank": 2}, stages=listed)
+    made = run_rounds(recipe, TaskSet(sets / "a"), tmp_path)
+    assert [manifest(Path(each.adapter))["settings"]["train"]["rank"] for each in made] == [4, 4]
 
 
 def test_a_task_cannot_be_joined_twice(sets, tmp_path):

@@ -33,6 +33,8 @@ class Trained(Counts):
     """For GRPO, the share of groups whose rollouts all got the same reward."""
     checkpoints: tuple[int, ...] = ()
     """The steps whose adapters are kept."""
+    parent: str | None = None
+    """The adapter that the run started from, relative to this one's folder."""
 
     def describe(self) -> str:
         if self.no_signal is not None:

@@ -30,7 +30,7 @@ from fixloop.tasks.taskset import TaskSet
 LEAKING = "the agent could read the answer"
 REFUSED = "the server refused the task"
 _RETRIED = "played again with one setback less: "
-_TOO_LONG = "longer than max_tokens"
+TOO_LONG = "longer than max_tokens"
 
 
 class Accepted(Record):
@@ -187,7 +187,7 @@ class RolloutWorker:
         tokens = count(trajectory.messages)
         is_whole = trajectory.ending in ("submitted", "gave_up")
         if is_whole and tokens > (self.settings.max_tokens or tokens):
-            return case.reject(_TOO_LONG, f"{tokens} tokens")
+            return case.reject(TOO_LONG, f"{tokens} tokens")
         if rejection := rejection_of(case, trajectory, self.episode, informed):
             return rejection
         row = Demonstration(

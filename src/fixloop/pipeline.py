@@ -42,6 +42,7 @@ from fixloop.eval.results.pass_rates import solved_between
 from fixloop.eval.results.run import Run, load_run
 from fixloop.eval.stats.compare import Comparison
 from fixloop.holdout import functions, hold_out
+from fixloop.models.engines.choice import chosen_engine, require_installed
 from fixloop.models.factory import identify, tuning_of
 from fixloop.models.identity import locate_model
 from fixloop.models.local.gpu import refuse_unusable_gpu
@@ -74,6 +75,7 @@ def run(recipe: Recipe, folder: Path) -> Outcome:
         )
     if not all(policy.base_url for policy in recipe.policies):
         refuse_unusable_gpu()
+        require_installed(chosen_engine(recipe.eval))
     with open_output(folder, "pipeline", {}) as output:
         if to_train:  # Fail on a wrong name now, not after hours of work.
             locate_model(recipe.model)
@@ -94,7 +96,7 @@ def run(recipe: Recipe, folder: Path) -> Outcome:
             training, validation = _split(recipe, training, held_out, folder)
         tuning = tune(recipe, training, validation, trial, folder) if training else Tuning()
         say(f"== Evaluation of {len(recipe.policies)} policies")
-        adapter = Path(tuning.adapter) if tuning.adapter else None
+        adapter = Path(tuning.checkpoint) if tuning.checkpoint else None
         terms = recipe.eval, recipe.episode, trial
         matrix = run_matrix(held_out, recipe.policies, folder, recipe.model, adapter, *terms)
         comparison = matrix.compare(recipe.contrasts)

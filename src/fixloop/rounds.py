@@ -59,18 +59,17 @@ def run_rounds(recipe: Recipe, tasks: TaskSet, folder: Path) -> list[Round]:
         settings = recipe.training(number)
         say(f"== {label}{settings.method.upper()}: {adapter}")
         free_memory()  # Or the model of the last rollouts could still hold the GPU.
+        last = Path(rounds[-1].adapter) if rounds else None
         if stage.is_supervised:
             supervised.append(data)
             trained = train(supervised, recipe.model, adapter, settings)
         elif stage.method == "dpo":
-            trained = train([data], recipe.model, adapter, settings, student)
+            trained = train([data], recipe.model, adapter, settings, last)
         else:
-            trained = train(
-                [tasks.folder], recipe.model, adapter, settings, student, recipe.episode
-            )
+            trained = train([tasks.folder], recipe.model, adapter, settings, last, recipe.episode)
         say(trained.describe())
         rounds.append(Round(number=number, method=stage.method, adapter=str(adapter), added=added))
-        if trained.no_signal != 1:  # Otherwise GRPO changed nothing.
+        if trained.no_signal != 1:  # Otherwise GRPO changed nothing, and it may equal the base.
             student = adapter
     return rounds
 

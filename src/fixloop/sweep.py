@@ -15,8 +15,9 @@ from fixloop.eval.scoring.leak_audit import audit_tasks
 from fixloop.eval.stats.compare import Comparison, compare, load_runs
 from fixloop.eval.stats.summary import summarise
 from fixloop.models.factory import identify
+from fixloop.models.identity import base_for
 from fixloop.models.local.base_cache import BaseModelCache
-from fixloop.storage.store import Record, open_input, open_output
+from fixloop.storage.store import MANIFEST, Record, open_input, open_output
 from fixloop.tasks.overlap import check_overlap
 from fixloop.tasks.taskset import TaskSet
 from fixloop.train.checkpoints import kept
@@ -24,6 +25,7 @@ from fixloop.train.curves import read_curves
 from fixloop.train.parent import Parent
 
 SCORES = {"clean_resolved", "reproducer_validity"}
+_PARENT = "parent"
 _CURVES = {
     "loss": ("Training loss", False),
     "held_out_loss": ("Held-out loss", False),
@@ -40,7 +42,7 @@ class Candidate(Record):
     adapter: str | None = None
     round: int = 0
     step: int = 0
-    """Both are 0 for the base."""
+    """Both are 0 for the base, and for the adapter that training started from."""
     clean_resolved: int | float = 0
     reproducer_validity: float | None = None
 
@@ -85,6 +87,11 @@ class Choice(Record):
         """The best checkpoint, even if the base beats it."""
         return _best([each for each in self.candidates if each.adapter])
 
+    @property
+    def base_is_ahead(self) -> bool:
+        """Whether the base wins by more than a tie."""
+        return _best(self.candidates).score > self.best_checkpoint.score
+
 
 class Swept(Comparison, Choice):
     """The result of `sweep`: each checkpoint against the base, and the choice among them."""
@@ -97,15 +104,18 @@ def sweep(
     settings: EvalSettings,
     episode: EpisodeSettings,
 ) -> Swept:
-    """Writes a run in `folder` for the base and for each checkpoint of `choice`'s adapter."""
+    """Writes a run in `folder` for the base, and for the adapter's parent and checkpoints."""
     assert choice.adapter
     adapters = {1: Path(choice.adapter)}
+    choice = choice.model_copy(update={"model": base_for(choice.model, choice.adapter)})
     # Fail on the wrong model or tasks now, not after the base's run.
     identify(choice)
     check_overlap(Parent.open(adapters[1]).functions, tasks, settings.allow_overlap)
+    parent, lost = _parent_of(adapters[1])
     with open_output(folder, "pipeline", {"command": "sweep"}) as output:
         base = Setup(choice.model_copy(update={"adapter": None}), settings, episode)
-        chosen = choose(tasks, {"base": base}, base, adapters, folder, BaseModelCache())
+        chosen = choose(tasks, {"base": base}, base, adapters, folder, BaseModelCache(), parent)
+        chosen = chosen.model_copy(update={"not_run": lost | chosen.not_run})
         runs = load_runs([folder / each.name for each in chosen.candidates])
         comparison = compare(runs, not_run=chosen.not_run)
         note = "These tasks made the choice, so they flatter it. Evaluate it on others."
@@ -115,6 +125,19 @@ def sweep(
     return Swept(**dict(comparison) | dict(chosen))
 
 
+def _parent_of(adapter: Path) -> tuple[Path | None, dict[str, str]]:
+    """The adapter that training started from, if any. If it is lost: why it is not run."""
+    manifest = open_input(adapter, "adapter")
+    if "from" not in manifest.settings:
+        return None, {}
+    place = (adapter / (manifest.result or {}).get("parent", "")).resolve()
+    if (place / MANIFEST).exists() and Parent.open(place).digest == manifest.settings["from"]:
+        return place, {}
+    reason = "The adapter that training started from was not found. Score it with `eval`."
+    say(f"{_PARENT}: not run. {reason}")
+    return None, {_PARENT: reason}
+
+
 def choose(
     tasks: TaskSet,
     bases: Mapping[str, Setup],
@@ -122,18 +145,20 @@ def choose(
     adapters: Mapping[int, Path],
     folder: Path,
     base_cache: BaseModelCache,
+    parent: Path | None = None,
 ) -> Choice:
-    """Scores each way of running the base, then each round's checkpoints on `tuned`'s terms."""
-    entrants = {Candidate(name=name): setup for name, setup in bases.items()}
+    """Scores each way of running the base, then `parent` and each checkpoint on `tuned`'s terms."""
+    checkpoints = [Candidate(name=_PARENT, adapter=str(parent))] if parent else []
     for number, adapter in adapters.items():
         prefix = f"{layout.round_name(number)}-" if number > 1 else ""
         last = (open_input(adapter, "adapter").result or {})["steps"]
         for step, path in (kept(adapter) | {last: adapter}).items():
-            each = Candidate(
-                name=f"{prefix}step-{step}", adapter=str(path), round=number, step=step
-            )
-            choice = tuned.choice.model_copy(update={"adapter": each.adapter})
-            entrants[each] = replace(tuned, choice=choice)
+            name = f"{prefix}step-{step}"
+            checkpoints.append(Candidate(name=name, adapter=str(path), round=number, step=step))
+    entrants = {Candidate(name=name): setup for name, setup in bases.items()}
+    for each in checkpoints:
+        choice = tuned.choice.model_copy(update={"adapter": each.adapter})
+        entrants[each] = replace(tuned, choice=choice)
     leaks = audit_tasks(tasks, tuned.settings.allow_leaks)
     scored, not_run = [], {}
     for each, setup in entrants.items():

@@ -13,6 +13,7 @@ from fixloop.console.progress import say
 from fixloop.data_gen.case import Rejection
 from fixloop.data_gen.dataset.card import Yield
 from fixloop.data_gen.dataset.collect import NothingKept
+from fixloop.data_gen.dataset.rollouts import TOO_LONG
 from fixloop.data_gen.generate import SAMPLING, generate
 from fixloop.data_gen.sets.join import join
 from fixloop.models.factory import identify
@@ -21,6 +22,8 @@ from fixloop.tasks.taskset import TaskSet
 
 _ONE_IN = 5
 """The base teaches itself if it resolves at least one pilot task in this many."""
+_TERMS = {"episodes", "hints", "seed", "max_tokens", "tokenizer"}
+"""The settings of `generate` that decide whether an episode is accepted."""
 
 
 class Pilot(Record):
@@ -44,6 +47,8 @@ class Pilot(Record):
         )
         if self.resolved < self.needed and self.reasons:
             text += f" The commonest rejection: {next(iter(self.reasons))}."
+        if too_long := self.reasons.get(TOO_LONG):
+            text += f" Raise max_tokens to give {too_long} more of its episodes a chance."
         return text
 
 
@@ -83,14 +88,14 @@ def sampling(recipe: Recipe) -> EvalSettings:
 def _pilot(recipe: Recipe, tasks: TaskSet, folder: Path) -> Pilot:
     """Plays the pilot once. Its result is stored, so a resumed run makes the same choice."""
     base, chosen = ModelChoice(model=recipe.model), sorted(tasks.entries, key=digest)
-    # With no limit on length, which says nothing of the base's ability.
-    settings = GenerateSettings(**recipe.generate.model_dump(include={"episodes", "hints", "seed"}))
+    terms = recipe.generation().model_dump(include=_TERMS)
+    settings = GenerateSettings(**terms)
     identity = {
         "tasks": tasks.digest,
         "pilot_tasks": recipe.pilot_tasks,
         "model": identify(base)["model"],
         "episode": recipe.episode.model_dump(),
-        "generate": settings.model_dump(include={"episodes", "hints", "seed"}),
+        "generate": terms,
     }
     with open_output(folder, "pipeline", identity) as output:
         if output.manifest.result is None:

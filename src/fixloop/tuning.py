@@ -25,13 +25,15 @@ class Tuning(Record):
     teacher: Teaching | None = None
     rounds: tuple[Round, ...] = ()
     validation: Choice | None = None
-    adapter: str | None = None
+    checkpoint: str | None = None
     """The best checkpoint. It is evaluated even if the base wins, so that the verdict is known."""
+    adapter: str | None = None
+    """The adapter to ship: that checkpoint, or None if it did worse than the base."""
     worse_than_base: bool = False
     """Whether the evaluation found the adapter worse than the base, and nowhere better."""
 
     def evaluated(self, pairs: Sequence[Pair], policies: Sequence[PolicyConfig]) -> Self:
-        """This, with what the evaluation's pairs say of the adapter against the base."""
+        """This, with the adapter to ship, given the evaluation's pairs."""
         tuned = {policy.name: policy.tuned for policy in policies if is_base(policy)}
         losers = {
             tuned[pair.run if pair.finding == "worse" else pair.baseline]
@@ -39,15 +41,20 @@ class Tuning(Record):
             if pair.finding != "cannot_tell"
             and {tuned.get(pair.baseline), tuned.get(pair.run)} == {False, True}
         }
-        return self.model_copy(update={"worse_than_base": losers == {True}})
+        is_worse = losers == {True}
+        is_beaten = is_worse or (self.validation and self.validation.base_is_ahead)
+        adapter = None if is_beaten else self.checkpoint
+        return self.model_copy(update={"worse_than_base": is_worse, "adapter": adapter})
 
     def describe(self) -> list[str]:
         """The choices that were made. The last says which model to use."""
         lines = [self.teacher.describe()] if self.teacher else []
         if self.validation:
             lines.append(self.validation.verdict)
-        elif self.adapter:
-            lines.append(f"With no validation tasks to choose on, the adapter is {self.adapter}.")
+        elif self.checkpoint:
+            lines.append(
+                f"With no validation tasks to choose on, the adapter is {self.checkpoint}."
+            )
         if self.worse_than_base:
             lines.append(
                 "On the evaluation tasks the adapter is worse than the base: use the base."
@@ -59,7 +66,7 @@ class Tuning(Record):
             return None
         *notes, choice = self.describe()
         stages = ", ".join(f"round {each.number} {each.method}" for each in self.rounds)
-        notes.append(f"Stages: {stages}. The tuned policies were evaluated with {self.adapter}.")
+        notes.append(f"Stages: {stages}. The tuned policies were evaluated with {self.checkpoint}.")
         adapters = {each.number: Path(each.adapter) for each in self.rounds}
         base_wins = self.worse_than_base or bool(self.validation and self.validation.base_wins)
         return Training(choice, base_wins, plots(self.validation, adapters), notes)
@@ -85,13 +92,13 @@ def tune(
             recipe = recipe.model_copy(update={"teacher": "self"})
     rounds = run_rounds(recipe, training, folder)
     if not validation:
-        return Tuning(teacher=teaching, rounds=tuple(rounds), adapter=rounds[-1].adapter)
+        return Tuning(teacher=teaching, rounds=tuple(rounds), checkpoint=rounds[-1].adapter)
     choice = _validate(recipe, rounds, validation, trial, folder)
     say(choice.verdict)
     scores = {each.adapter: each.model_dump(include=SCORES) for each in choice.candidates}
     scored = tuple(each.model_copy(update=scores.get(each.adapter)) for each in rounds)
     best = choice.best_checkpoint.adapter
-    return Tuning(teacher=teaching, rounds=scored, validation=choice, adapter=best)
+    return Tuning(teacher=teaching, rounds=scored, validation=choice, checkpoint=best)
 
 
 def _validate(

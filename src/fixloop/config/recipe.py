@@ -121,7 +121,8 @@ class Recipe(Record):
                 raise BadInput(
                     f"Round {number} goes on from an adapter, and keeps its {min(fixed)}."
                 )
-            fields |= self.training(number - 1).model_dump(include=_SHAPE)
+            # They come from that adapter, which is an earlier round's if one is skipped.
+            fields = {key: value for key, value in fields.items() if key not in _SHAPE}
         return validated(TrainSettings, fields | stage.train, f"Round {number}, train")
 
     def generation(self, number: int = 1) -> GenerateSettings:
