@@ -44,8 +44,7 @@ from fixloop.eval.stats.compare import Comparison
 from fixloop.holdout import functions, hold_out
 from fixloop.models.engines.choice import chosen_engine, require_installed
 from fixloop.models.factory import identify, tuning_of
-from fixloop.models.identity import locate_model
-from fixloop.models.local.gpu import refuse_unusable_gpu
+from fixloop.models.identity import base_for, locate_model
 from fixloop.runtime.testrun import is_test_module, run_tests
 from fixloop.sandbox import SANDBOX
 from fixloop.source.tree import Tree
@@ -53,6 +52,7 @@ from fixloop.storage.store import MANIFEST, begun_with, digest, open_output
 from fixloop.tasks.taskset import TaskSet
 from fixloop.train.data.mask import Mask, open_chat, show_tokens
 from fixloop.train.data.rows import load
+from fixloop.training import require_fit
 from fixloop.tuning import Tuning, tune
 
 TRIAL_TASKS = 20
@@ -73,8 +73,9 @@ def run(recipe: Recipe, folder: Path) -> Outcome:
             "The recipe names no tasks. Add [train_tasks] and [eval_tasks] tables to a copy of "
             "it, or give it to `train --recipe`."
         )
+    recipe = recipe.model_copy(update={"model": base_for(recipe.model, folder / layout.ADAPTER)})
     if not all(policy.base_url for policy in recipe.policies):
-        refuse_unusable_gpu()
+        require_fit(recipe, folder)
         require_installed(chosen_engine(recipe.eval))
     with open_output(folder, "pipeline", {}) as output:
         if to_train:  # Fail on a wrong name now, not after hours of work.

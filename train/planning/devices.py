@@ -75,15 +75,6 @@ def detect(gibibytes: float | None = None, sequences: int | None = None) -> Devi
     return Device(name, device.type == "cuda", dtype, memory, runtime)
 
 
-def gains_by_packing(dtype: torch.dtype) -> bool:
-    """Whether oneDNN multiplies faster than MKL on this CPU. With AVX2 alone it is 15% slower."""
-    if not torch.backends.mkldnn.is_available():
-        return False
-    if dtype == torch.float32:
-        return not torch.backends.mkl.is_available() or torch.cpu._is_avx512_supported()
-    return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
-
-
 def _container_limit() -> int:
     for file in ("memory.max", "memory/memory.limit_in_bytes"):
         with suppress(OSError, ValueError):

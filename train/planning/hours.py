@@ -23,6 +23,8 @@ from fixloop.train.rl.curriculum import count_steps
 
 _TURNS, _WRITTEN, _READ = 20, 150, 300
 """A model's episode is assumed to have these turns, each with these tokens written and read."""
+_GUIDED = 1.5
+"""A guided trajectory's mean length, measured against the few-shot example's."""
 _TRAIN_TASKS, _EVAL_TASKS = 1000, 150
 """For a recipe that names no tasks."""
 _COST = {"sft": 1.0, "grpo": 1.5, "dpo": 4.0}
@@ -56,7 +58,7 @@ def estimate_hours(recipe: Recipe) -> Hours:
             rows = settings.max_steps * settings.accumulate if settings.max_steps else rows
             collecting = 0
             if stage.method == "sft" and recipe.teacher == "guided":
-                tokens = solved
+                tokens = round(_GUIDED * solved)
             elif stage.method != "sft" or not getattr(recipe.teacher, "base_url", None):
                 collecting = playing(rollouts)
         training = rows * min(tokens, settings.max_tokens) * _COST[settings.method] / rate

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fixloop.train.data.prefixes import Segment, grow
 from fixloop.train.data.tokens import Example
 from fixloop.train.kernels.passes import HEAD_ROWS
-from fixloop.train.planning.devices import Device, gains_by_packing
+from fixloop.train.planning.devices import Device
 from fixloop.train.planning.shapes import Shapes
 
 
@@ -32,20 +32,13 @@ class Memory:
     device: Device
 
     @property
-    def dense(self) -> bool:
-        """Whether each matrix is kept dequantised. It pays on a CPU, if they are small."""
-        return not self.device.cuda and self.shapes.dequantised < self.device.memory / 16
-
-    @property
     def adapters(self) -> int:
         """The adapters' bytes: weights, gradients and Adam's two moments, in float32."""
         return 16 * self.shapes.adapter_parameters
 
     @property
     def weights(self) -> int:
-        """The base weights' bytes. A packed matrix is kept twice, for forward and for backward."""
-        copies = self.dense and 1 + gains_by_packing(self.device.dtype)
-        return self.shapes.weights + copies * self.shapes.dequantised
+        return self.shapes.weights
 
     def activations(self, path: Sequence[int], checkpointed: int) -> int:
         """Peak activation bytes, for a chain of segments that end at these positions."""

@@ -46,7 +46,6 @@ class Layer:
 class Shapes:
     quantisation: Quantisation
     weights: int
-    dequantised: int
     parameters: int
     adapter_parameters: int
     adapted_matrices: int
@@ -110,7 +109,6 @@ def measure(config: Any, settings: TrainSettings, dtype: torch.dtype) -> Shapes:
     sizes = Shapes(
         quantisation=rounding,
         weights=int(quantised * rounding.bytes_a_weight) + (total - quantised) * size,
-        dequantised=size * is_quantised * sum(m.in_features * m.out_features for m in adapted),
         parameters=total,
         adapter_parameters=tuned.get_nb_trainable_parameters()[0],
         adapted_matrices=len(adapted),

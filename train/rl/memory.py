@@ -18,10 +18,6 @@ _TILE_WORK = 29
 @dataclass(frozen=True)
 class _Plain(Memory):
     @property
-    def dense(self) -> bool:
-        return False
-
-    @property
     def most_checkpointed(self) -> int:
         return len(self.shapes.layers)
 

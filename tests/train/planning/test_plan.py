@@ -1,4 +1,6 @@
 import json
+import re
+import tomllib
 from dataclasses import replace
 
 import pytest
@@ -7,24 +9,33 @@ from speed.architectures import gemma, llama
 from speed.random_models import random_base
 from typer.testing import CliRunner
 
+from fixloop import pipeline
 from fixloop.cli import app
-from fixloop.config import TrainSettings
+from fixloop.config import TrainSettings, load_recipe
+from fixloop.config.changes import with_keys
+from fixloop.config.reading import PACKAGED
 from fixloop.errors import BadInput, MachineFault
 from fixloop.models import identity
+from fixloop.storage.store import open_output
 from fixloop.train.data.prefixes import grow
+from fixloop.train.data.schedule import Schedule
 from fixloop.train.data.tokens import Example
 from fixloop.train.kernels.parity import our_step
 from fixloop.train.kernels.passes import Passes
-from fixloop.train.planning import devices, shapes
+from fixloop.train.planning import devices, hours, shapes, stages
 from fixloop.train.planning.architecture import add_adapters
 from fixloop.train.planning.memory import Memory
-from fixloop.train.planning.plan import plan
+from fixloop.train.planning.plan import memory_for, plan
 from fixloop.train.qlora import train
-from support.models import save_family
+from fixloop.train.rl import memory as rl_memory
+from fixloop.train.rl.dpo import DpoTrainer
+from support.models import VOCABULARY, family_tokenizer, save_family
 
 pytestmark = pytest.mark.model
 
 GEMMA = "google/gemma-4-31B-it"
+SHAPE, MEASURED = {"method", "rank", "dropout", "precision", "target_modules"}, {}
+CARD = re.compile(r"# It fits an? (\d+) GiB card")
 
 
 @pytest.fixture(autouse=True)
@@ -33,6 +44,18 @@ def offline(monkeypatch):
         raise MachineFault(f"Cannot download {model}.")
 
     monkeypatch.setattr(identity, "_download", download)
+
+
+@pytest.fixture(autouse=True)
+def measured_once(monkeypatch):
+    def measure(config, settings, dtype):
+        shape = settings.model_dump_json(include=SHAPE)
+        if (key := (config.to_json_string(), shape, dtype)) not in MEASURED:
+            MEASURED[key] = real(config, settings, dtype)
+        return MEASURED[key]
+
+    real = shapes.measure
+    monkeypatch.setattr(shapes, "measure", measure)
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +105,80 @@ def test_the_arithmetic_is_within_15_percent_of_the_tensors_that_a_step_holds(co
         used = peak_of_tensors(lambda: our_step(tuned, passes, examples, trees, count))  # noqa: B023
         planned = max(memory.activations(path, count) for path in trees[0].paths())
         assert planned + 4 * sizes.adapter_parameters == pytest.approx(used, rel=0.15)
+
+
+@pytest.mark.parametrize(("columns", "length"), [(32768, 64), (64, 384)], ids=["head", "layers"])
+def test_dpo_is_within_20_percent_of_its_plan(columns, length, tmp_path, monkeypatch):
+    monkeypatch.setattr("trl.trainer.utils._CHUNKED_LOGPROB_CHUNK_SIZE", columns)
+    monkeypatch.setattr(rl_memory, "HEAD_TILE", (4096, columns))
+    settings, config = TrainSettings(method="dpo", rank=2), llama(2, 32)
+    config.vocab_size = VOCABULARY
+    sides = [[1] * (length - 8) + [2] * turn for turn in (8, 4)]
+    pair = [Example("a", 0, ids, [-100 if t == 1 else t for t in ids]) for ids in sides]
+    memory = memory_for(config, settings, devices.detect())
+    parts = family_tokenizer("smollm2"), Schedule(pair, [], [pair]), settings, memory, tmp_path
+    trainer = DpoTrainer(random_base(config), *parts)
+    planned = memory.activations([length], memory.most_checkpointed)
+    assert planned == pytest.approx(peak_of_tensors(trainer.train), rel=0.2)
+
+
+@pytest.mark.parametrize("path", sorted(PACKAGED.glob("*.toml")), ids=lambda path: path.stem)
+def test_each_packaged_recipe_fits_the_card_that_it_names(path):
+    recipe, named = load_recipe(path.stem), CARD.search(path.read_text())
+    if not named:
+        assert "CPU" in path.read_text() and "135M" in recipe.model
+        return
+    # A card has less than its name says: a "48 GB" L40S has under 45 GiB.
+    sized = stages.plan_recipe(recipe, 0.92 * int(named[1]))
+    local = [f"policy {policy.name}" for policy in recipe.policies if not policy.base_url]
+    assert [stage.name for stage in sized.stages] == ["teacher", "round 1, sft", *local]
+    assert sized.fits, sized.describe()
+    if path.stem == "qwen2.5-coder-7b":
+        assert max(stage.cards[24].peak_gib for stage in sized.stages) < 0.8 * 24
+
+
+def test_run_refuses_what_does_not_fit_and_each_remedy_is_enough(tmp_path, monkeypatch):
+    def refusal(**keys):
+        with pytest.raises(MachineFault) as raised:
+            pipeline.run(with_keys(recipe, keys), tmp_path / "out")
+        return str(raised.value)
+
+    def remedies(stage):
+        keys = re.findall(r"(\w+ = [\w\"]+)[^;]* in ", refusal().partition(stage)[2].split("\n")[0])
+        return [*map(tomllib.loads, keys)]
+
+    monkeypatch.setattr(devices, "detect", lambda *_: devices.card(18))
+    plain = {"train_tasks": "a", "eval_tasks": "b", "eval": {"precision": "full"}}
+    later = [{"method": "sft"}, {"method": "dpo"}]
+    recipe = with_keys(load_recipe("qwen2.5-coder-7b"), plain | {"stages": later})
+    assert "round 1" not in refusal() and not (tmp_path / "out").exists()
+    [shorter], [smaller, narrower] = remedies("round 2, dpo"), remedies("policy untuned")
+    later[1]["train"] = shorter
+    for keys in (smaller, narrower):
+        assert "Cannot download" in refusal(stages=later, eval=keys)
+    with open_output(tmp_path / "out/round-2/adapter", "adapter", {}) as finished:
+        finished.finish({})
+    assert "Cannot download" in refusal(eval=smaller)
+
+
+def test_a_trial_times_the_model_and_hours_grow_with_the_work(model, tmp_path, monkeypatch):
+    (recipe := tmp_path / "recipe.toml").write_text(
+        f'model = "{model}"\neval_tasks = "bench50"\nepisode.tools = "compact"\n'
+        "train.accumulate = 1\neval = { turn_tokens = 2, batch = 2 }"
+    )
+    code, found = cli("plan", "--recipe", recipe, "--trial", "--set", "validation_tasks=10")
+    assert code == 0 and [*found["stages"][-1]["cards"]] == ["16", "24", "48", "80"]
+    rate, spent = found["hours"]["written_tokens_per_second"], found["hours"]["stages"]
+    assert spent["evaluation"] == pytest.approx(2 * 50 * 20 * 2 / rate / 3600)
+    assert spent["validation"] == pytest.approx(spent["evaluation"] / 2)
+
+    monkeypatch.setattr(hours, "_time_training", lambda *_: (1000, 3600))
+    monkeypatch.setattr(hours, "_time_decoding", lambda *_: 40)
+    steps = [{"method": "sft"}, {"method": "grpo", "train": {"max_steps": 9}}]
+    longer = with_keys(load_recipe(str(recipe)), {"teacher": "guided", "stages": steps})
+    spent = hours.estimate_hours(longer).stages
+    assert spent["round 1, sft"] == pytest.approx(1.5)
+    assert spent["round 2, grpo"] == pytest.approx(9 * 32 * (1 + 9640 * 1.5 / 1000) / 3600)
 
 
 def test_less_memory_means_more_checkpointing_and_at_last_no_sharing():

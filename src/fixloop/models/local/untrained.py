@@ -21,7 +21,7 @@ from fixloop.models.chat import Calls, Chat
 _ALIKE = 0.02
 """The distance within which two rows are the same, as a share of an ordinary row's length.
 
-In Granite 4.0 350M, unused tokens are within 0.002 of another, and its call tags 0.13 or more.
+In Granite 4.0 350M, unused tokens are within 0.001 of another, and its call tags 0.13 or more.
 """
 _ORDINARY = slice(256, 512)
 _CALL = Call.of("search_code", {"query": "def add"})
