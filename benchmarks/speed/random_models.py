@@ -1,50 +1,19 @@
-"""Real architectures with random NF4 weights, made on the device one matrix at a time."""
+"""Random NF4 bases, made on the device one matrix at a time, and random data for them."""
 
 import copy
+import random
 
 import accelerate
 import torch
 import transformers
 
 from fixloop.models.local.loading import device_and_dtype, import_bitsandbytes
-
-
-def llama(layers: int, shrink: int):
-    """Llama 3.1 8B's layers, with their widths divided."""
-    return transformers.LlamaConfig(
-        num_hidden_layers=layers,
-        vocab_size=max(128256 // shrink**2, 256),
-        hidden_size=max(4096 // shrink, 64),
-        intermediate_size=max(14336 // shrink // 64 * 64, 128),
-        num_attention_heads=max(32 // shrink, 4),
-        num_key_value_heads=max(8 // shrink, 2),
-        max_position_embeddings=131072,
-    )
-
-
-def gemma(layers: int, shrink: int):
-    """Gemma 4 31B's two kinds of layer. Halved, it keeps the real head sizes and window."""
-    rest = shrink // 2
-    return transformers.Gemma4TextConfig(
-        num_hidden_layers=layers,
-        vocab_size=max(4096 // rest, 256),
-        hidden_size=max(1024 // rest, 64),
-        intermediate_size=max(4096 // rest, 128),
-        num_attention_heads=8,
-        num_key_value_heads=4,
-        num_global_key_value_heads=1,
-        head_dim=256 // rest,
-        global_head_dim=512 // rest,
-        layer_types=["sliding_attention"] * (layers - 1) + ["full_attention"],
-        sliding_window=1024 // rest,
-        attention_k_eq_v=True,
-        hidden_size_per_layer_input=0,
-        final_logit_softcapping=30.0,
-    )
+from fixloop.train.data.tokens import IGNORED, Example
 
 
 def random_base(config, dtype=None):
     """A random base, as `load_base` would return it. Identical in every process and dtype."""
+    torch.backends.cuda.enable_cudnn_sdp(False)
     device, usual = device_and_dtype()
     dtype = dtype or usual
     with accelerate.init_empty_weights(include_buffers=False):
@@ -78,3 +47,14 @@ def _quantised(matrix):
     layer.weight = weight.to(matrix.device)
     layer.support_avx512bf16_for_cpu = False
     return layer
+
+
+def random_step(count: int, length: int) -> list[Example]:
+    """Random examples: a sixth is a common prompt, and a third of the rest has loss."""
+    chance, found = random.Random(0), []
+    prompt = chance.choices(range(1, 256), k=length // 6)
+    for number in range(count):
+        ids = prompt + chance.choices(range(1, 256), k=length - len(prompt))
+        labels = [i if at >= len(prompt) and at % 3 == 0 else IGNORED for at, i in enumerate(ids)]
+        found.append(Example(str(number), number, ids, labels))
+    return found
