@@ -118,11 +118,11 @@ def banded_attention(
     )
     if window == length and (query.is_cuda or count == length):
         return kernel(query, key, value, causal_lower_right(count, length))[0].transpose(0, 1)
-    width, outputs = (length // _BAND_BLOCK + 2) * _BAND_BLOCK, []
-    band = _band(_BAND_BLOCK, width, window if window < length else width, key.dtype, key.device)
-    for start, stop in pairwise([*range(0, count, _BAND_BLOCK), count]):
+    rows, outputs = min(count, _BAND_BLOCK), []
+    band = _band(rows, length + rows, window, key.dtype, key.device)
+    for start, stop in pairwise([*range(0, count, rows), count]):
         seen = slice(max(length - count + start - window + 1, 0), length - count + stop)
-        end = width - _BAND_BLOCK + stop - start
+        end = length + stop - start
         mask = band[: stop - start, end - (seen.stop - seen.start) : end]
         mask = mask.clone() if query.is_cuda else mask  # A GPU's kernel needs it aligned.
         output = kernel(query[:, :, start:stop], key[:, :, seen], value[:, :, seen], mask)

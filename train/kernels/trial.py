@@ -4,8 +4,8 @@ That needs no weights and no GPU memory, so `plan` gets the same verdict as `tra
 """
 
 import random
-import warnings
 from typing import Any
+from warnings import catch_warnings
 
 import torch
 
@@ -23,7 +23,7 @@ _verdicts: dict[str, str | None] = {}
 
 def obstacle(config: Any) -> str | None:
     """Why this model cannot use the custom passes and must run each trajectory whole, or None."""
-    if (key := config.to_json_string(use_diff=False)) not in _verdicts:
+    if (key := repr(config.to_dict() | {"_name_or_path": ""})) not in _verdicts:
         declared = declared_obstacle(config) or _unchecked(config.get_text_config())
         _verdicts[key] = declared or _failure(config)
     return _verdicts[key]
@@ -39,13 +39,10 @@ def _unchecked(text: Any) -> str | None:
 def _failure(config: Any) -> str | None:
     examples = _examples()
     try:
-        with (
-            torch.device("cpu"),
-            torch.random.fork_rng(devices=[]),
-            torch.enable_grad(),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            tuned = wake(add_adapters(miniature(config), _SETTINGS)).train()
+        with torch.random.fork_rng([]), torch.enable_grad(), catch_warnings(action="ignore"):
+            model = miniature(config)
+            with torch.device("cpu"):
+                tuned = wake(add_adapters(model, _SETTINGS)).train()
             plain = plain_step(tuned, examples)
             ours = our_step(tuned, Passes(tuned), examples, grow(examples, 1), checkpointed=1)
     except Exception as error:  # An unknown architecture may raise anything.
