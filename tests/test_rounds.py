@@ -349,7 +349,7 @@ def stages(*methods, **train):
         (stages("sft", "sft"), "only the first"),
         (stages("sft", "grpo", "corrections"), "would discard grpo"),
         (stages("sft", "dpo", rank=4), "Round 2 .* keeps its rank"),
-        (stages("sft", "grpo") | {"eval": {"turn_tokens": 8192}}, "Round 2, .* leaves no room"),
+        (stages("sft", "grpo") | {"eval": {"turn_tokens": 16384}}, "Round 2, .* leaves no room"),
         (stages("sft", epoch=2), r"Round 1, train: epoch: .* epochs\?"),
     ],
 )
