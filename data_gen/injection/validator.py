@@ -9,6 +9,8 @@ from fixloop.console.progress import say
 from fixloop.data_gen.project.baseline import Baseline
 from fixloop.data_gen.project.coverage import Coverage, Span, measure_coverage
 from fixloop.data_gen.project.forking import events
+from fixloop.data_gen.project.setup_reads import unread_by_setup
+from fixloop.source.patch import changed_paths
 from fixloop.source.tree import Tree
 
 BATCH = 250
@@ -40,6 +42,7 @@ class Validator:
             say(
                 f"{baseline.project.name}: its tests cannot be forked, so each bug gets a full run."
             )
+        self._unread = unread_by_setup(baseline) if baseline.environment.lock.setup else None
 
     def broken_in(
         self, trees: Iterable[Tree], most: int | None = None
@@ -53,15 +56,23 @@ class Validator:
         left = iter(trees)
         while batch := list(islice(left, BATCH)):
             known = self._forked(self.coverage, batch, most) if self.coverage else {}
-            if self._baseline.environment.lock.setup:
-                # A fork sees what the setup command made without the bug, so it only screens.
-                limit = len(self._baseline.project.passing) if most is None else most
-                known = {n: o for n, o in known.items() if not 0 < len(o.broken or ()) <= limit}
+            limit = len(self._baseline.project.passing) if most is None else most
+            # A fork sees what the setup command made without the bug, so there it only screens.
+            known = {
+                n: outcome
+                for n, outcome in known.items()
+                if not (0 < len(outcome.broken or ()) <= limit and self._reaches_setup(batch[n]))
+            }
             found += [
                 known.get(index) or Outcome(self._baseline.broken_in(tree), "cold")
                 for index, tree in enumerate(batch)
             ]
         return found
+
+    def _reaches_setup(self, tree: Tree) -> bool:
+        """Whether the setup command may read a file that the bug changes."""
+        changed = changed_paths(self._baseline.tree, tree)
+        return self._unread is not None and not self._unread.issuperset(changed)
 
     def _forked(
         self, known: Coverage, trees: Sequence[Tree], most: int | None

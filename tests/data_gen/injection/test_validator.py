@@ -2,13 +2,16 @@
 
 import pickle
 import random
+from dataclasses import replace
 
 import pytest
 
+from fixloop.config import Overrides
 from fixloop.data_gen.injection.mutation import mutations
 from fixloop.data_gen.injection.validator import Outcome, Validator
 from fixloop.data_gen.project.baseline import measure
 from fixloop.data_gen.project.layout import source_files
+from fixloop.data_gen.project.setup_reads import unread_by_setup
 from fixloop.data_gen.project.sources import fetch
 from support.calc import tree_of
 
@@ -301,6 +304,21 @@ def test_a_project_that_starts_a_thread_at_import_is_imported_for_each_bug():
     tree = tree_of({"lib.py": source + "def add(a, b):\n    return a + b\n", "test_lib.py": tests})
     found = Validator(measure(tree, "lib")).outcomes([edited("a + b", "a - b", tree)])
     assert found == [Outcome(ids("add"), "import")]
+
+
+def test_only_a_bug_that_the_setup_command_may_see_gets_a_cold_run():
+    tests = "import late, lib\ndef test_one(): assert late.one() == 1\n"
+    tests += "def test_add(): assert lib.add(1, 2) == 3\n"
+    tests += "def test_made(): assert open('made').read() == '3\\n'"
+    tree = tree_of({"lib.py": "def add(a, b):\n    return a + b\n", "late.py": LATE})
+    setup = Overrides(setup="python -c 'import lib; print(lib.add(1, 2))' > made")
+    baseline = measure(tree | tree_of({"test_lib.py": tests}), "lib", setup)
+    bugs = [("a + b", "a - b"), BUGS["late import"][:2]]
+    found = Validator(baseline).outcomes(edited(*bug, baseline.tree) for bug in bugs)
+    assert found == [Outcome(ids("add made"), "cold"), Outcome(ids("one"), "covering")]
+    lock = baseline.environment.lock.model_copy(update={"setup": "sleep 60 &"})
+    with_server = replace(baseline, environment=replace(baseline.environment, lock=lock))
+    assert not unread_by_setup(with_server)
 
 
 def test_random_bugs_get_the_cold_runs_lists_under_landlock(monkeypatch):

@@ -47,7 +47,7 @@ def _guarded() -> set[tuple[str, int]]:
     }
 
 
-def _set_up(command: str, seconds: float | None) -> str | None:
+def set_up(command: str, seconds: float | None) -> str | None:
     """Runs the command. If it fails, prints its output and returns how it ended."""
     variables = {**os.environ, "PYTHONPATH": os.environ["FIXLOOP_PATH"]}
     before = _guarded()
@@ -76,7 +76,7 @@ def main() -> None:
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(str(error))
     os.write(channel, b"started\n")
-    failure = _set_up(plan["setup"], plan["go_on_after"]) if plan["setup"] else None
+    failure = set_up(plan["setup"], plan["go_on_after"]) if plan["setup"] else None
     os.write(channel, b"%.3f\n" % (time.monotonic() - started))
     if failure:
         print(plan["failed"], failure, flush=True)
