@@ -4,20 +4,23 @@ import fcntl
 import os
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from fixloop.errors import BadInput
 from fixloop.runtime import services
+from fixloop.runtime.bytecode import bytecode_files
 from fixloop.runtime.extensions import extension_modules
 from fixloop.runtime.interpreters import interpreter
 from fixloop.runtime.launcher import WITHOUT_PROJECT_CODE, launch
 from fixloop.runtime.packages import install, is_project, with_hashes
 from fixloop.sandbox import SANDBOX, SUPPORT, WORK, Exposure, Job, Limits, Owner, Result
+from fixloop.sandbox.copies import is_large
+from fixloop.sandbox.sharing import sharing
 from fixloop.sandbox.slots import discount, slot
 from fixloop.source.tree import File, Tree, read_tree
 from fixloop.storage.cache import section, unwritable
@@ -26,6 +29,8 @@ from fixloop.tasks.task import EnvironmentLock, Member
 
 _INSIDE = "/env"
 _BUILD_SECONDS = 1800
+_IMPORTING = {f"fixloop_{name}" for name in ("script", "examples", "module", "pytest", "mutants")}
+"""The programs that import the project as it is written, and so can use its bytecode."""
 _VARIABLES = {
     "PATH": f"{_INSIDE}/bin:{SUPPORT}/bin:/usr/bin:/bin",
     "PYTHONDONTWRITEBYTECODE": "1",
@@ -55,9 +60,17 @@ class Environment:
     """Set for an episode, whose jobs must learn nothing from other jobs' files."""
 
     def run(
-        self, program: str, tree: Tree, files: Mapping[str, str], seconds: float = 60
+        self,
+        program: str,
+        tree: Tree,
+        files: Mapping[str, str],
+        seconds: float = 60,
+        tests: Collection[str] = (),
     ) -> Result:
-        """Runs a module of `fixloop.runtime.guest` on a copy of `tree`, with `files` beside it."""
+        """Runs a module of `fixloop.runtime.guest` on a copy of `tree`, with `files` beside it.
+
+        `tests` are the files whose assertions pytest may rewrite.
+        """
         texts = {path: File(text.encode()) for path, text in files.items()}
         support = {**_programs(), **metadata_files(self.lock), **texts}
         paths = [os.path.normpath(f"{WORK}/{path}") for path in self.lock.import_paths]
@@ -74,12 +87,23 @@ class Environment:
             {**_VARIABLES, "FIXLOOP_PATH": ":".join(paths)},
             Limits(seconds=seconds),
             owner=self.owner,
+            caches=self._bytecode(program, tree, tests),
         )
         with slot():
             started = time.monotonic()
             result = launch(self.lock, program, job)
         discount(min(result.waited, time.monotonic() - started))  # A shared result took no time.
         return result
+
+    def _bytecode(self, program: str, tree: Tree, tests: Collection[str]) -> Tree:
+        if program not in _IMPORTING or is_large(tree):
+            return {}
+        # An episode gets no source's bytecode: the one file without any would be the faulty one.
+        sources = () if self.owner else (p for p in tree if p.endswith(".py") and p not in tests)
+        compiler = partial(replace(self, history=None, owner=None).run, "fixloop_bytecode")
+        wanted = {"plain": sources, "rewritten": tests}
+        with sharing(None):
+            return bytecode_files(self.folder, tree, wanted, compiler)
 
     def __reduce__(self) -> tuple[object, ...]:
         """Pickles as its lock, so that another machine builds its own copy."""

@@ -18,7 +18,7 @@ SETUP_FAILED = "The setup command failed. It"
 SETUP_SECONDS = 300
 _LEAST_SECONDS = 5
 
-WITHOUT_PROJECT_CODE = ("fixloop_compile",)
+WITHOUT_PROJECT_CODE = ("fixloop_compile", "fixloop_bytecode")
 _DESPITE_FAILED_SETUP = ("fixloop_shell",)
 """An agent that broke the setup needs its shell to mend it."""
 _took: dict[EnvironmentLock, float] = {}

@@ -178,8 +178,9 @@ def _run(
     test_seconds: float,
 ) -> SuiteRun:
     files = {"request.json": json.dumps({**request, "test_seconds": test_seconds})}
+    tests = {*filter(is_test_module, tree)}
     started = clock()
-    result = environment.run("fixloop_pytest", tree, files, seconds)
+    result = environment.run("fixloop_pytest", tree, files, seconds, tests)
     return _read(result, environment, clock() - started)
 
 

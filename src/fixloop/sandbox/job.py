@@ -47,6 +47,8 @@ class Job:
     variables: Mapping[str, str] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
     owner: Owner | None = None
+    caches: Tree = field(default_factory=dict)
+    """More files for SUPPORT, which save time and never change the result."""
 
 
 @dataclass(frozen=True)

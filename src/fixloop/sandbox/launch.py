@@ -31,9 +31,9 @@ def check_tree(tree: Tree) -> None:
 
 def archive(job: Job) -> bytes:
     check_tree(job.tree)
-    check_paths(job.support)
+    check_paths(support := {**job.support, **job.caches})
     files = {f"{WORK[1:]}/{path}": file for path, file in job.tree.items()}
-    return pack(files | {f"{SUPPORT[1:]}/{path}": file for path, file in job.support.items()})
+    return pack(files | {f"{SUPPORT[1:]}/{path}": file for path, file in support.items()})
 
 
 def started(result: Result) -> Result:

@@ -12,11 +12,17 @@ import re
 import sys
 import traceback
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from json import dumps, loads  # By name: a test may replace `json.dumps`.
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unittest import TestCase
+
+if TYPE_CHECKING:
+    from fixloop.runtime.guest.fixloop_bytecode import serve_modules, serve_tests
+else:
+    from fixloop_bytecode import serve_modules, serve_tests
 
 # pytest's own objects live until exit, and scanning them for cycles is much of a short run.
 gc.disable()
@@ -25,12 +31,14 @@ try:
 except ModuleNotFoundError:  # pytest depends on the project, which is never installed.
     sys.path += os.environ["FIXLOOP_PATH"].split(":")
     import pytest
+from _pytest import config as configuration  # noqa: E402
 from _pytest import doctest, nodes, runner, unittest  # noqa: E402
 
 gc.freeze()
 gc.enable()
 
 _WORK, _seed = os.getcwd() + "/", random.seed
+_all_packages = configuration._iter_rewritable_modules
 _UNITTEST_CHECKS = {name for name in vars(TestCase) if name.startswith(("assert", "fail", "run"))}
 
 
@@ -87,9 +95,15 @@ class Session:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Iterator[None]:
+        configuration._iter_rewritable_modules = _all_packages  # The project may be pytest.
         # --doctest-modules imports every module, and --stepwise stops at the first failure.
         config.option.doctestmodules = config.option.stepwise = False
         yield
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        with suppress(ValueError):  # Before pytest 5, which has no such setting.
+            if not session.config.getini("enable_assertion_pass_hook"):
+                serve_tests()
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         self.begin(collector.nodeid)
@@ -246,10 +260,20 @@ def read_request() -> dict[str, Any]:
     return dict(loads(Path(__file__).with_name("request.json").read_text()))
 
 
+def _plugin_packages(package_files: Iterable[str]) -> Iterator[str]:
+    """Spares a library that only has a plugin, such as anyio or Faker, from assertion rewriting.
+
+    pytest would rewrite all of it in each job, since the result cannot be saved.
+    """
+    return (name for name in _all_packages(package_files) if "test" in name)
+
+
 def run(reporter: Session) -> int:
     # Only now, with Python started and pytest imported, can the workspace supply modules.
     os.environ["PYTHONPATH"] = os.environ.pop("FIXLOOP_PATH")
     sys.path[:0] = os.environ["PYTHONPATH"].split(":")
+    serve_modules(skipped=[_WORK + path for path in reporter.request.get("paths", ())])
+    configuration._iter_rewritable_modules = _plugin_packages
     if isinstance(reporter, Reporter) and reporter.request.get("missing"):
         sys.meta_path.append(reporter)
     reporter.begin("")

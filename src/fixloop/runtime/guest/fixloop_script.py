@@ -12,7 +12,12 @@ import sys
 import traceback
 import types
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fixloop.runtime.guest.fixloop_bytecode import serve_modules
+else:
+    from fixloop_bytecode import serve_modules
 
 NAME = "reproducer.py"
 EXAMPLE = "<example>"
@@ -34,6 +39,7 @@ class _ShowLeftSide(ast.NodeTransformer):
 def enter_workspace() -> None:
     os.environ["PYTHONPATH"] = os.environ.pop("FIXLOOP_PATH")
     sys.path[:0] = os.environ["PYTHONPATH"].split(":")
+    serve_modules()
 
 
 def compile_checks(source: str | bytes, path: str) -> types.CodeType:
