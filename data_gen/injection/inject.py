@@ -21,7 +21,7 @@ from fixloop.data_gen.project.baseline import Baseline
 from fixloop.data_gen.reproducers.beyond import goes_beyond, with_new_inputs
 from fixloop.data_gen.reproducers.examples import WRONG_RESULT, Failure, exposing_modules, failures
 from fixloop.data_gen.reproducers.reduction import EXTENTS
-from fixloop.data_gen.syntax import parse, parse_anew, words
+from fixloop.data_gen.syntax import parse, words
 from fixloop.runtime.script import run_script
 from fixloop.source.patch import diff
 from fixloop.source.tree import Tree
@@ -66,6 +66,8 @@ class Injector:
     def __init__(self, baseline: Baseline, stored_as: str, settings: MutateSettings) -> None:
         self.baseline, self._stored_as, self._settings = baseline, stored_as, settings
         self._validator = Validator(baseline)
+        self._unneeded: dict[Candidate, list[Outcome]] = {}
+        """The test results of usable bugs that were tried before they were wanted."""
         # A bug in shared code breaks many tests, and is the hardest to localise.
         quarters = 3 if settings.hides_place else 1
         self._most = max(10, len(baseline.project.passing) * quarters // 4)
@@ -86,14 +88,19 @@ class Injector:
         """
         left = dict(wanted or {})
         trees = [self._trees(candidate) for candidate in candidates]
-        outcomes = iter(self._validator.outcomes([t for some in trees for t in some], self._most))
+        known = [self._unneeded.pop(candidate, None) for candidate in candidates]
+        new = [tree for some, had in zip(trees, known, strict=True) if not had for tree in some]
+        outcomes = iter(self._validator.outcomes(new, self._most))
         results: list[Made | Dropped] = []
-        for candidate, some in zip(candidates, trees, strict=True):
+        for candidate, some, had in zip(candidates, trees, known, strict=True):
+            own = had or [next(outcomes) for _ in some]
             try:
-                trials = self._trials([(tree, next(outcomes)) for tree in some])
+                trials = self._trials([*zip(some, own, strict=True)])
                 if count := left.get(candidate.bug_class, len(candidates)):
                     results.append(self._task(candidate, trials))
                     left[candidate.bug_class] = count - 1
+                else:
+                    self._unneeded[candidate] = own
             except _InvalidBug as invalid:
                 reason, found = invalid.args
                 change = diff(self.baseline.tree, candidate.put_in(self.baseline.tree))
@@ -105,7 +112,7 @@ class Injector:
         """The buggy trees to test: one for each mutation alone, and last one with all of them."""
         alone = candidate.mutations if len(candidate.mutations) > 1 else ()
         trees = [candidate.put_in(self.baseline.tree, only) for only in (*alone, None)]
-        return trees if all(parse_anew(trees[-1][path].data) for path in candidate.paths) else []
+        return trees if all(parse(trees[-1][path].data) for path in candidate.paths) else []
 
     def _trials(self, runs: Sequence[tuple[Tree, Outcome]]) -> list[_Trial]:
         if not runs:

@@ -7,8 +7,9 @@ import mmap
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import partial, reduce
 from importlib.machinery import SourceFileLoader
+from operator import or_
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
@@ -37,6 +38,9 @@ class Mutants(Forking):
         self.mutants: list[dict[str, list[dict[str, Any]]]] = request["mutants"]
         self.sources = {path: Path(path).read_bytes() for path in request["files"]}
         self.everything = (1 << len(self.number)) - 1
+        self.groups = [int(group, 16) for group in request["groups"]]
+        self.unordered = int(request["always"], 16) & ~reduce(or_, self.groups, 0)
+        """The tests that run for every mutant, and are tied to no other."""
         self.states = mmap.mmap(-1, len(self.mutants))
         self.spoilt = mmap.mmap(-1, 1)
         self.importing: int | None = None
@@ -134,10 +138,10 @@ class Mutants(Forking):
                 is_edited = any(edit.start <= line <= edit.end for edit in edits)
                 if lines and not is_edited and type(holder) is FunctionType:
                     swaps.append((holder, moved(code, lines)))
-        groups, before = [int(group, 16) for group in self.request["groups"]], -1
+        before = -1
         while tests != before:
             before = tests
-            for group in groups:
+            for group in self.groups:
                 tests |= group if tests & group else 0
         return swaps, tests
 
@@ -150,9 +154,10 @@ class Mutants(Forking):
     def _test(self, index: int, route: str, tests: int, memory: Memory | None = None) -> None:
         most = self.request["most"]
         failed = {*self.number.values()} - {number for number, _ in self.items}
-        for number, passed in self.each(
-            self.among(tests), self.request["limits"], self.request["waits"]
-        ):
+        # Tests that start a process are slow, and need not run if too many others fail.
+        late = self.unordered if memory else 0
+        items = self.among(tests & ~late) + self.among(tests & late)
+        for number, passed in self.each(items, self.request["limits"], self.request["waits"]):
             if not passed:
                 failed.add(number)
             if len(failed) > most:
