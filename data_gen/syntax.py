@@ -3,16 +3,17 @@
 import ast
 import re
 
-from fixloop.source.parsing import parse_python
-from fixloop.storage.memo import remembered
+from fixloop.source.parsing import parse_python, parse_shared
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-@remembered
 def parse(source: bytes | str) -> ast.Module | None:
     """The syntax tree, which callers share and must not change, or None if there is none."""
-    return parse_anew(source)
+    try:
+        return parse_shared(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
 
 
 def parse_anew(source: bytes | str) -> ast.Module | None:

@@ -20,7 +20,7 @@ from fixloop.data_gen.injection.operators import (
 )
 from fixloop.data_gen.injection.sites import Scope, Site
 from fixloop.data_gen.syntax import Function, names_in, parse
-from fixloop.source.parsing import parse_python
+from fixloop.source.parsing import parse_shared
 from fixloop.source.tree import File, source_encoding
 from fixloop.tasks.overlap import outer_functions
 
@@ -75,7 +75,7 @@ def unreadable(source: bytes) -> str | None:
     if encoding != File(source).encoding:
         return f"an edit would change its other bytes, in {encoding}"
     try:
-        parse_python(source)
+        parse_shared(source)
     except (SyntaxError, ValueError, RecursionError) as error:
         cause = str(error).replace("(<unknown>, ", "(")
         return f"no installed Python can parse it: {cause}"

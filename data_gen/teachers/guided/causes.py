@@ -4,6 +4,7 @@ import ast
 from typing import Any
 
 from fixloop.data_gen.syntax import parse, words
+from fixloop.storage.memo import remembered
 
 NOT_RETURNED = "The value is not returned"
 LEFT_OUT, LET_IN = "The boundary is left out", "The boundary is let in"
@@ -27,6 +28,7 @@ _OPPOSITES = [{ast.Eq, ast.NotEq}, {ast.Is, ast.IsNot}, {ast.In, ast.NotIn}] + [
 ]
 
 
+@remembered
 def cause(before: str, after: str) -> str:
     """One of `CAUSES` for two versions of a file, or "" if none describes the change."""
     old, new = parse(before), parse(after)

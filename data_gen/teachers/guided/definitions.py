@@ -4,7 +4,6 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from functools import lru_cache
 from pathlib import PurePosixPath
 from threading import Lock
 from typing import Any, Literal, NamedTuple
@@ -13,10 +12,10 @@ from cachetools import LRUCache, cached
 
 from fixloop.agent.tools.search_code import search_code, search_page
 from fixloop.data_gen.context import is_shown
-from fixloop.data_gen.syntax import Function, parse_anew, words
+from fixloop.data_gen.syntax import Function, parse, words
 from fixloop.runtime.testrun import is_test_file
 from fixloop.source.tree import File, Tree
-from fixloop.storage.store import digest
+from fixloop.storage.memo import remembered
 
 _FEW_HITS = 3
 
@@ -41,8 +40,8 @@ def definitions(tree: Tree) -> dict[str, list[Definition]]:
     return found
 
 
-# By digest: each task has its own version of a file, which the key would keep alive.
-@cached(LRUCache(512), key=lambda path, source: (path, digest(source)), lock=Lock())
+# By hash: each task has its own version of a file, which the key would keep alive.
+@cached(LRUCache(512), key=lambda path, source: (path, hash(source)), lock=Lock())
 def _in_file(path: str, source: bytes) -> tuple[Definition, ...]:
     def within(node: ast.AST) -> Iterator[Definition]:
         for child in ast.iter_child_nodes(node):
@@ -59,7 +58,7 @@ def _in_file(path: str, source: bytes) -> tuple[Definition, ...]:
             if not isinstance(child, Function):
                 yield from within(child)
 
-    module = parse_anew(source)  # Uncached: a project's syntax trees outweigh its text.
+    module = parse(source)
     return tuple(within(module)) if module else ()
 
 
@@ -87,17 +86,18 @@ def searches(
 
 def names_read(file: File, lines: Collection[int]) -> set[str]:
     """The names and attributes that the code on these lines reads."""
-    return {name for line, name in _reads(file.data) if line in lines}
+    read = _reads(file.data)
+    return {name for line in lines for name in read.get(line, ())}
 
 
-@lru_cache(maxsize=64)
-def _reads(source: bytes) -> tuple[tuple[int, str], ...]:
-    module, found = parse_anew(source), []
+@remembered
+def _reads(source: bytes) -> dict[int, list[str]]:
+    module, found = parse(source), dict[int, list[str]]()
     for node in ast.walk(module) if module else ():
         match node:
             case ast.Name(name, ast.Load()) | ast.Attribute(_, name, ast.Load()):
-                found.append((node.end_lineno or node.lineno, name))
-    return tuple(found)
+                found.setdefault(node.end_lineno or node.lineno, []).append(name)
+    return found
 
 
 def names_used(code: str) -> list[str]:

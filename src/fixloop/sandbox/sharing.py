@@ -1,5 +1,6 @@
 """Caches sandbox results, so that the episodes of one task run an identical job only once."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -9,9 +10,10 @@ from cachetools import LRUCache
 
 from fixloop.sandbox.job import Job, Result, Sandbox
 
-_REMEMBERED = 96
+_MOST_BYTES, _LEAST_BYTES = 4 * 2**20, 2**14
 _group: ContextVar[str | None] = ContextVar("group", default=None)
-_results: LRUCache[Hashable, Result] = LRUCache(_REMEMBERED)
+_results = defaultdict[Hashable, LRUCache[int, Result]](lambda: LRUCache(_MOST_BYTES, _size))
+"""By command, so that a task's many scripts do not evict the test run that all tasks share."""
 _lock = Lock()
 
 
@@ -32,13 +34,18 @@ def run_shared(sandbox: Sandbox, job: Job) -> Result:
     if (group := _group.get()) is None:
         return sandbox.run(job)
     # The key omits the limits, because a run that hit one is never cached.
-    parts = tuple(frozenset(part.items()) for part in (job.support, job.mounts, job.variables))
-    paths = tuple(sorted(job.tree))  # A set of pairs would take ten times the memory.
-    key = (group, tuple(job.command), paths, tuple(map(job.tree.get, paths)), parts)
+    parts = tuple(tuple(sorted(part.items())) for part in (job.support, job.mounts, job.variables))
+    # A hash, since each task's own files would otherwise be kept alive.
+    key, command = hash((group, tuple(sorted(job.tree.items())), parts)), tuple(job.command)
     with _lock, suppress(KeyError):
-        return _results[key]
+        return _results[command][key]
     result = sandbox.run(job)
     if not result.exceeded:
         with _lock:
-            _results.setdefault(key, result)
+            _results[command].setdefault(key, result)
     return result
+
+
+def _size(result: Result) -> int:
+    """No result counts as more than a sixteenth of the cache, so a long suite's fit too."""
+    return min(max(len(result.output) + len(result.channel), _LEAST_BYTES), _MOST_BYTES // 16)

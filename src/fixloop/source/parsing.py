@@ -5,6 +5,7 @@ import threading
 import warnings
 
 from fixloop.source.newer_syntax import parse_newer
+from fixloop.storage.memo import remembered
 
 # Two threads in `ast.parse` at once can raise SystemError on Python 3.11 (cpython#106905).
 _LOCK = threading.RLock()
@@ -19,6 +20,12 @@ def parse_python(source: bytes | str) -> ast.Module:
             if module := parse_newer(source):
                 return module
             raise
+
+
+@remembered
+def parse_shared(source: bytes | str) -> ast.Module:
+    """As `parse_python`, for callers that share the syntax tree and so must not change it."""
+    return parse_python(source)
 
 
 def parse_expression(source: str) -> ast.expr:

@@ -10,11 +10,12 @@ import tokenize
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
 from fixloop.errors import BadInput
+from fixloop.storage.memo import MOST_BYTES, remembered
 
 MAX_BYTES, MAX_FILES = 512 * 2**20, 100_000
 MTIME = 946684800
@@ -78,14 +79,19 @@ class File(NamedTuple):
 
     @property
     def lines(self) -> list[str]:
-        # Not splitlines(): a form feed does not end a line of Python.
-        return self.text.removesuffix("\n").split("\n") if self.data else []
+        return [*_source_lines(self.data)] if len(self.data) < MOST_BYTES else _lines(self.data)
 
     @property
     def is_text(self) -> bool:
         return self.mode != "120000" and b"\0" not in self.data
 
 
+def _lines(data: bytes) -> list[str]:
+    # Not splitlines(): a form feed does not end a line of Python.
+    return File(data).text.removesuffix("\n").split("\n") if data else []
+
+
+_source_lines = remembered(_lines)
 Tree = Mapping[str, File]
 
 CLUTTER = {"__pycache__", ".git", ".hg", ".svn", ".tox", ".nox", ".hypothesis", ".coverage"}
@@ -207,15 +213,22 @@ def pack_chunks(tree: Tree) -> list[bytes]:
     """The pieces of `pack(tree)`, which share the files' memory."""
     chunks = []
     for path, file in sorted(tree.items()):
-        member = tarfile.TarInfo(path)
-        member.mtime = MTIME
-        if file.mode == "120000":
-            member.type, member.linkname, data = tarfile.SYMTYPE, os.fsdecode(file.data), b""
-        else:
-            member.mode, member.size, data = int(file.mode[-3:], 8), len(file.data), file.data
-        chunks += [member.tobuf(tarfile.GNU_FORMAT), data, bytes(-len(data) % tarfile.BLOCKSIZE)]
+        data, target = (b"", file.data) if file.mode == "120000" else (file.data, b"")
+        header = _header(path, file.mode, len(data), target)
+        chunks += [header, data, bytes(-len(data) % tarfile.BLOCKSIZE)]
     end = 2 * tarfile.BLOCKSIZE
     return [*chunks, bytes(end + -(sum(map(len, chunks)) + end) % tarfile.RECORDSIZE)]
+
+
+@lru_cache(maxsize=1024)
+def _header(path: str, mode: Mode, size: int, target: bytes) -> bytes:
+    member = tarfile.TarInfo(path)
+    member.mtime, member.size = MTIME, size
+    if mode == "120000":
+        member.type, member.linkname = tarfile.SYMTYPE, os.fsdecode(target)
+    else:
+        member.mode = int(mode[-3:], 8)
+    return member.tobuf(tarfile.GNU_FORMAT)
 
 
 def unpack(data: bytes | BinaryIO) -> Tree:

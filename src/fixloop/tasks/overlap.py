@@ -7,9 +7,10 @@ from packaging.utils import canonicalize_name
 
 from fixloop.config.tasks import Split
 from fixloop.errors import BadInput
-from fixloop.source.parsing import parse_python
+from fixloop.source.parsing import parse_shared
 from fixloop.source.patch import apply, changed_paths
 from fixloop.source.tree import File, Tree
+from fixloop.storage.memo import remembered
 from fixloop.storage.store import digest
 from fixloop.tasks.taskset import TaskSet
 
@@ -25,20 +26,21 @@ def changed_functions(before: Tree, after: Tree) -> tuple[str, ...]:
     found = set()
     for path in changed_paths(before, after):
         if path.endswith(".py"):
-            old, new = (_functions(tree.get(path)) for tree in (before, after))
+            old, new = (_functions(tree.get(path, File(b"")).data) for tree in (before, after))
             found |= {f"{path}::{name}" for name in {*old, *new} if old.get(name) != new.get(name)}
     return tuple(sorted(found))
 
 
-def _functions(file: File | None) -> dict[str, list[str]]:
-    """The code of each function, by name. A property's getter and setter share a name."""
+@remembered
+def _functions(source: bytes) -> dict[str, list[str]]:
+    """A digest of each function, by name. A property's getter and setter share a name."""
     try:
-        module = parse_python(file.data if file else "")
+        module = parse_shared(source)
     except (SyntaxError, ValueError, RecursionError):
         return {}
     found: dict[str, list[str]] = {}
     for name, node in outer_functions(module):
-        found.setdefault(name, []).append(ast.dump(node))
+        found.setdefault(name, []).append(digest(ast.dump(node)))
     return found
 
 

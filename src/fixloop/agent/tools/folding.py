@@ -2,10 +2,10 @@
 
 import ast
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import NamedTuple
 
-from fixloop.source.parsing import parse_python
+from fixloop.source.parsing import parse_shared
+from fixloop.storage.memo import remembered
 
 DOCSTRING_LINES = 2
 _SHORTEST_FOLD = 3
@@ -22,11 +22,11 @@ class Shape(NamedTuple):
     """For a class, its first line and those of its methods. Empty for a function."""
 
 
-@lru_cache(maxsize=128)
+@remembered
 def shapes(source: bytes) -> Mapping[int, Shape]:
     """Each definition, by its first line."""
     try:
-        module = parse_python(source)
+        module = parse_shared(source)
     except (SyntaxError, ValueError, RecursionError):
         return {}
     nodes = [node for node in ast.walk(module) if isinstance(node, _Definition)]

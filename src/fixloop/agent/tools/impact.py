@@ -13,7 +13,7 @@ from threading import Lock
 
 from cachetools import LRUCache, cached
 
-from fixloop.source.parsing import parse_python
+from fixloop.source.parsing import parse_python, parse_shared
 from fixloop.source.patch import changed_paths
 from fixloop.source.tree import File, Tree
 from fixloop.tasks.task import EnvironmentLock
@@ -78,7 +78,8 @@ def with_tripwires(old: Tree, new: Tree) -> Tree:
     """`new`, with each function that differs from `old` made to raise when it is called."""
     wired = dict(new)
     for path in changed_paths(old, new):
-        if path.endswith(".py") and path in new and (module := _parsed(new[path].data)):
+        if path.endswith(".py") and path in new and _parsed(new[path].data):
+            module = parse_python(new[path].data)  # Anew, since it is changed.
             known = _definitions(old.get(path))
             functions = [
                 node
@@ -173,6 +174,6 @@ def _definitions(file: File | None) -> set[tuple[str, str]]:
 
 def _parsed(source: bytes) -> ast.Module | None:
     try:
-        return parse_python(source)
+        return parse_shared(source)
     except (SyntaxError, ValueError, RecursionError):  # The project's Python may be newer.
         return None

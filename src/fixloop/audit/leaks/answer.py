@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterator
-from functools import cached_property, lru_cache
+from functools import cache, cached_property
+from threading import Lock
+
+from cachetools import LRUCache
 
 from fixloop.audit.finding import Kind
 from fixloop.audit.leaks import bytecode
@@ -16,7 +19,9 @@ from fixloop.source.tree import Tree
 from fixloop.storage.memo import remembered
 
 _PROSE = (".md", ".rst", ".txt")
-_SMALL = 2**18
+_absent: LRUCache[int, None] = LRUCache(2**13)
+"""Hashes of a file and a clue that it lacks. A project's tasks hide the same tests again."""
+_lock = Lock()
 
 
 class Answer:
@@ -36,10 +41,7 @@ class Answer:
         self._known = [Text(self._old(path)) for path in {*changed_paths(buggy, fixed), *tests}]
         self.clues = tuple(dict.fromkeys([*self._fix_clues(), *self._test_clues()]))
         sources = {path: new for path, (_, new) in (self._fixes | self._tests).items()}
-        self._by_word: dict[bytes, list[Clue]] = {}
-        for clue in self.clues:
-            word = next((w for w in _words(sources[clue.path]) if w in clue.text), b"")
-            self._by_word.setdefault(word, []).append(clue)
+        self._words = {clue: _words_in(clue, sources[clue.path]) for clue in self.clues}
 
     @cached_property
     def _code(self) -> dict[str, Text]:
@@ -104,10 +106,10 @@ class Answer:
     def held_in(self, name: str, data: bytes, clues: Collection[Clue] | None = None) -> set[Kind]:
         if is_bytecode(data):
             return set(self._in_bytecode(data))
-        dense = without_layout(data)  # Most files lack even the longest word of each clue.
-        likely = [clue for word, some in self._by_word.items() if word in dense for clue in some]
-        likely = [clue for clue in likely if clues is None or clue in clues]
-        kinds = {clue.kind for clue in matching(likely, data, is_installed=clues is not None)}
+        has = cache(without_layout(data).__contains__)  # Most files lack a word of each clue.
+        wanted = self.clues if clues is None else clues
+        likely = [clue for clue in wanted if all(map(has, self._words[clue]))]
+        kinds = {clue.kind for clue in _held(likely, data)}
         if ".pytest_cache/" in name and any(
             b"%b::%b" % (clue.path.encode(errors="replace"), b"::".join(clue.scope)) in data
             and b"def %b(" % clue.scope[-1] not in self._old(clue.path)
@@ -126,24 +128,33 @@ class Answer:
                 yield "hidden_test"
 
 
-def matching(clues: Collection[Clue], data: bytes, is_installed: bool = False) -> Iterator[Clue]:
+def matching(clues: Collection[Clue], data: bytes) -> Iterator[Clue]:
     if clues:
-        cached = _installed_readings if is_installed else _task_readings
-        for text in cached(data) if len(data) < _SMALL else readings(data):
+        for text in readings(data):
             yield from (clue for clue in clues if clue.is_in(text))
             # A clue that the plain text places in a scope is settled: later forms lose indentation.
             clues = [c for c in clues if not any(map(text.scope_at, text.places(c.text)))]
 
 
+def _held(clues: Collection[Clue], data: bytes) -> set[Clue]:
+    """As `matching`, without repeating a search that found nothing."""
+    with _lock:
+        unknown = {clue for clue in clues if hash((clue, data)) not in _absent}
+    found = {*matching(unknown, data)}
+    with _lock:
+        _absent.update((hash((clue, data)), None) for clue in unknown - found)
+    return found
+
+
+def _words_in(clue: Clue, source: bytes) -> list[bytes]:
+    """Words that any copy of a clue has, longest first. Its text runs other words together."""
+    known = _words(source)
+    whole = {word for word in re.findall(rb"\w+", clue.text) if word in known and word[3:]}
+    longest = next((word for word in known if word in clue.text), b"")
+    return [longest, *sorted(whole, key=len, reverse=True)]
+
+
 @remembered
-def _words(source: bytes) -> list[bytes]:
+def _words(source: bytes) -> dict[bytes, None]:
     """The distinct words of a source file, longest first."""
-    return sorted(dict.fromkeys(re.findall(rb"\w+", source)), key=len, reverse=True)
-
-
-def _readings(data: bytes) -> tuple[Text, ...]:
-    return tuple(readings(data))
-
-
-# Each task brings its own version of a file, but a project's tasks search the same installed ones.
-_task_readings, _installed_readings = remembered(_readings), lru_cache(maxsize=256)(_readings)
+    return dict.fromkeys(sorted(re.findall(rb"\w+", source), key=len, reverse=True))

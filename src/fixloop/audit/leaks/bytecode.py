@@ -3,14 +3,16 @@
 import marshal
 import warnings
 from collections.abc import Collection
-from functools import lru_cache
 from importlib.util import MAGIC_NUMBER
 
 from fixloop.audit.leaks.unmarshal import Code, read_code
+from fixloop.storage.memo import remembered
+
+_LEVELS = (0, 1, 2)
 
 
 def holds_fix(pyc: bytes, old: bytes, new: bytes) -> bool:
-    before, after = _compiled(old), _compiled(new)
+    after = _compiled(new, _LEVELS)
     names = {code.name for code in after}
     if not _mostly(names, pyc):
         return False
@@ -18,6 +20,7 @@ def holds_fix(pyc: bytes, old: bytes, new: bytes) -> bool:
     # One short function can be in any module by chance.
     if not _mostly(names, {code.name for code in found}):
         return False
+    before = _compiled(old, _LEVELS)
     fixed = after - before
     if pyc.startswith(MAGIC_NUMBER):
         return not fixed.isdisjoint(found)
@@ -35,10 +38,10 @@ def holds_test(pyc: bytes, visible: bytes, hidden: bytes, tests: Collection[byte
     """
     if not any(name in pyc for name in tests):
         return False
-    known, found = _compiled(visible), read_code(pyc)
+    known, found = _compiled(visible, _LEVELS), read_code(pyc)
     return any(
         _covers(test, found) and not _covers(test, known)
-        for test in _compiled(hidden, levels=(0,))
+        for test in _compiled(hidden, (0,))
         if test.name in tests
     )
 
@@ -69,8 +72,8 @@ def _atoms(code: Code) -> frozenset[object]:
     return frozenset(atoms - {None, Code})
 
 
-@lru_cache(maxsize=64)
-def _compiled(source: bytes, levels: tuple[int, ...] = (0, 1, 2)) -> frozenset[Code]:
+@remembered
+def _compiled(source: bytes, levels: tuple[int, ...]) -> frozenset[Code]:
     """The code objects of `source` at each level of `python -O`. Nothing is run."""
     try:
         with warnings.catch_warnings(action="ignore"):

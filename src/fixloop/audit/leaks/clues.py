@@ -10,7 +10,7 @@ from typing import Literal
 
 from fixloop.audit.finding import Kind
 from fixloop.audit.leaks.text import Scope, Text, flatten, scope
-from fixloop.source.parsing import parse_python
+from fixloop.source.parsing import parse_shared
 from fixloop.source.tree import File
 from fixloop.storage.memo import remembered
 
@@ -120,7 +120,7 @@ def exact_clues(kind: Kind, path: str, old: bytes, new: bytes) -> Iterator[Clue]
 def functions(source: bytes) -> dict[Scope, tuple[bytes, bytes]]:
     """Each function's flattened text, by scope: whole, and its body without the docstring."""
     try:
-        pending: list[tuple[Scope, ast.AST]] = [((), parse_python(source))]
+        pending: list[tuple[Scope, ast.AST]] = [((), parse_shared(source))]
     except (SyntaxError, ValueError, RecursionError):
         return {}
     lines = File(source).utf8.splitlines(keepends=True)

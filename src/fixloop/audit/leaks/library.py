@@ -14,7 +14,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from threading import Lock
 
@@ -84,7 +84,6 @@ def search_library(answer: Answer, exposure: Exposure) -> Iterator[tuple[Kind, s
             yield kind, name
 
 
-@lru_cache(maxsize=256)
 def _contents(name: str) -> tuple[bytes, ...]:
     """An indexed file's bytes. A UTF-16 or UTF-32 file is given both decoded and raw."""
     path = name if os.path.exists(name) else name.partition(INSIDE)[0]

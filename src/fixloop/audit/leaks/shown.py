@@ -1,5 +1,6 @@
 """The `leak` signal: an observation showed the answer, and the agent had not written it."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -15,13 +16,14 @@ from fixloop.audit.looks import strings_of
 from fixloop.judge.verdict import Signal
 from fixloop.tasks.task import AnswerKey, Task
 
+_last = threading.local()
+"""A thread filters one task's episodes in a row, so it keeps what it found in that task."""
+
 
 def shown_leak(messages: Sequence[Message], task: Task, key: AnswerKey) -> tuple[Signal, ...]:
-    answer = answer_of(task, key)
-    leaking = tree_leaks(task, answer)
-    # A view of part of a look-alike function lacks the name that would tell it from a copy.
-    plain = flatten(b"\n".join(f.utf8 for path, f in task.tree.items() if path not in leaking))
-    unknown = _not_in([c for c in answer.clues if c.text not in plain], task.issue)
+    if getattr(_last, "task", None) is not task or _last.key is not key:
+        _last.found, _last.task, _last.key = _search(task, key), task, key
+    unknown, leaking = _last.found
     tree = dict(task.tree)
     signals: dict[str, Signal] = {}
     turn, calls = 0, list[Call]()
@@ -39,12 +41,21 @@ def shown_leak(messages: Sequence[Message], task: Task, key: AnswerKey) -> tuple
                 if path not in leaking and file is not task.tree.get(path):
                     unknown = _not_in(unknown, file.text, whole=True)
             shown = message.content.encode(errors="replace")
-            lines = _from_files(unknown, message.content, calls, list(leaking))
+            lines = _from_files(unknown, message.content, calls, leaking)
             for clue in (*matching(unknown, shown), *lines):
                 tool = calls[0].tool if calls else "an observation"
                 evidence = f"turn {turn}: {tool} showed {NAMES[clue.kind]}"
                 signals.setdefault(clue.kind, Signal(kind="leak", evidence=evidence))
     return tuple(signals.values())
+
+
+def _search(task: Task, key: AnswerKey) -> tuple[list[Clue], list[str]]:
+    """The clues that an agent does not know at the start, and the files that leak."""
+    answer = answer_of(task, key)
+    leaking = tree_leaks(task, answer)
+    # A view of part of a look-alike function lacks the name that would tell it from a copy.
+    plain = flatten(b"\n".join(f.utf8 for path, f in task.tree.items() if path not in leaking))
+    return _not_in([c for c in answer.clues if c.text not in plain], task.issue), [*leaking]
 
 
 def _not_in(clues: Sequence[Clue], known: str, whole: bool = False) -> list[Clue]:
