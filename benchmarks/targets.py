@@ -1,7 +1,8 @@
-"""Takes real projects to trajectories with no flags, and prints a table of what came of each.
+"""Takes real projects to trajectories and prints a table of what came of each.
 
     python benchmarks/targets.py FOLDER [--stages N] [NAME ...]
 
+Only FastAPI's template gets flags. It needs PostgreSQL, and python3.14 on PATH.
 A target is asked for 20 tasks, which are then checked. A first try is asked for two.
 A stage that has finished keeps its figures, so use a new folder for a new measurement.
 """
@@ -22,6 +23,19 @@ TARGETS = {
     "empyrical-reloaded": "pypi:empyrical-reloaded==0.5.11",
     "markupsafe": "pypi:markupsafe==3.0.2",
     "smithy-http": "https://github.com/smithy-lang/smithy-python@6924bc5d/packages/smithy-http",
+    "fastapi": "https://github.com/fastapi/full-stack-fastapi-template@68adb40/backend",
+}
+FLAGS = {
+    "fastapi": [
+        "--service=postgres",
+        "--setup=mkdir -p app/frontend; alembic upgrade head",
+        "--env=PROJECT_NAME=App",
+        "--env=SECRET_KEY=test-secret",
+        "--env=FIRST_SUPERUSER=admin@example.com",
+        "--env=FIRST_SUPERUSER_PASSWORD=test-password",
+        "--env=EMAILS_FROM_EMAIL=app@example.com",
+        "--env=FASTAPI_ENV=development",
+    ]
 }
 FIRST_TRIES = {
     "quart": "pypi:quart==0.20.0",
@@ -64,7 +78,8 @@ def cells(name, folder):
     folder.mkdir(parents=True, exist_ok=True)
     tasks, count = folder / "tasks", "20" if name in TARGETS else "2"
     source = source_of(name, folder)
-    made = stage(folder / "mutate.json", "tasks", "mutate", source, "--count", count, "-o", tasks)
+    flags = ["--count", count, "-o", tasks, *FLAGS.get(name, ())]
+    made = stage(folder / "mutate.json", "tasks", "mutate", source, *flags)
     yield len(made.get("tasks", [])), made["cpu_seconds"]
     if "error" in made:
         return
