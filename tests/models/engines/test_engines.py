@@ -8,6 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -19,6 +20,7 @@ from fixloop.data_gen.real.formats.folders import import_tasks
 from fixloop.errors import BadInput, MachineFault, OutOfReach
 from fixloop.eval.results.run import load_run
 from fixloop.models.chat import Chat
+from fixloop.models.engines import llama_cpp
 from fixloop.models.engines.engine import Serving
 from fixloop.models.engines.parity import PLACES, require_parity
 from fixloop.models.engines.server import serving
@@ -156,6 +158,14 @@ def test_the_server_and_its_children_end_when_fixloop_is_killed(server, tmp_path
         fixloop.kill()
     psutil.wait_procs(started, timeout=20)
     assert not server.living()
+
+
+@pytest.mark.parametrize(("precision", "kind"), [("nf4", "q8_0"), ("full", "bf16")])
+def test_llama_cpp_rounds_only_nf4_further_to_fit_a_gpu(precision, kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(llama_cpp, "fits_unquantised", lambda _: False)
+    engine = llama_cpp.LlamaCpp(Serving(tmp_path, "", {}, None, precision, 64, 1, {}, Decoding()))
+    about = engine.about(SimpleNamespace(ask=lambda _: {"build_info": "b1"}))
+    assert about["precision"] == f"{precision} weights, {kind} on llama.cpp"
 
 
 def test_vllm_applies_an_adapter_to_nf4_unless_it_may_miss_gemmas_values(

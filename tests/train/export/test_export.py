@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 
 from fixloop.errors import BadInput, MachineFault
 from fixloop.models.chat import Chat, Style
-from fixloop.models.convert import merge, rounding
+from fixloop.models.convert import gguf, merge, rounding
 from fixloop.models.local import loading
 from fixloop.train.export import ExportSettings, export
 from fixloop.train.export.ollama import modelfile
@@ -176,6 +176,15 @@ def test_ollama_is_given_the_models_own_turn_markers(family, calls, expected):
     text = modelfile("model.gguf", chat, "" if family == "smollm2" else tokenizer.bos_token)
     assert expected in text and "@" not in text and "<|begin_of_text|>" not in text
     assert f'PARAMETER stop "{chat.decode([chat.end_of_turn])}"' in text
+
+
+def test_the_lora_converter_sees_granites_layers_by_their_published_names(tmp_path):
+    config = {"model_type": "granitemoehybrid", "layer_types": ["attention"]}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    script = "import shutil, sys; shutil.copy(sys.argv[3] + '/config.json', sys.argv[-1])"
+    (tmp_path / "convert_lora_to_gguf.py").write_text(script)
+    gguf.convert_adapter(tmp_path / "convert_hf_to_gguf.py", tmp_path, tmp_path, tmp_path / "seen")
+    assert json.loads((tmp_path / "seen").read_text()) == {"layer_types": ["attention"]}
 
 
 def test_the_converter_ends_when_fixloop_is_killed(tmp_path):

@@ -162,7 +162,7 @@ def test_the_engine_plays_the_built_in_decoders_episode(tmp_path, tmp_path_facto
         assert played.messages == taught.messages
         turns[engine] = [(turn.prompt_tokens, turn.tokens) for turn in played.turns]
     assert turns["llama.cpp"] == turns["builtin"]
-    assert run.identity["precision"] == "nf4 weights, q8_0 on llama.cpp"
+    assert run.identity["precision"] == "nf4 weights, bf16 on llama.cpp"
     assert not servers()
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import mmap
 import shutil
 import sys
@@ -18,6 +19,7 @@ from fixloop.source.pypi import source_release
 from fixloop.storage.cache import section
 from fixloop.storage.scratch import scratch
 from fixloop.storage.store import digest
+from fixloop.storage.textfiles import read_text
 
 GgufType = Literal["f32", "f16", "bf16", "q8_0", "q6_k", "q5_k_m", "q4_k_m"]
 GGUF = "model-{}.gguf"
@@ -85,6 +87,12 @@ def convert_weights(converter: Path, folder: Path, kind: GgufType, path: Path) -
 def convert_adapter(converter: Path, weights: Path, adapter: Path, path: Path) -> None:
     """Converts a LoRA adapter, with no rounding."""
     with scratch(beside=path) as work:
+        config = json.loads(read_text(weights / "config.json"))
+        if config.pop("model_type", None) == "granitemoehybrid":
+            # With no type, the script reads the file itself. Transformers would rename the
+            # attention layers, and the script would then take them for Mamba layers.
+            (work / "config.json").write_text(json.dumps(config))
+            weights = work
         folders = [adapter.absolute(), "--base", weights.absolute()]
         output = ["--outtype", "f32", "--outfile", work / path.name]
         _run(_LORA_SCRIPT, [sys.executable, converter.with_name(_LORA_SCRIPT), *folders, *output])

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fixloop.config.eval import Precision
 from fixloop.console.progress import say
 from fixloop.errors import BadInput
 from fixloop.models.convert.gguf import GgufType, convert_adapter, convert_weights, find_converter
@@ -14,13 +13,12 @@ from fixloop.models.convert.merge import merge
 from fixloop.models.engines.engine import LIKELIEST, Serving
 from fixloop.models.engines.server import LOOPBACK, Launch, Server, free_port
 from fixloop.models.identity import adapter_digest
+from fixloop.models.local.loading import fits_unquantised
 from fixloop.models.local.reference import cpu_threads
 from fixloop.storage.cache import section
 from fixloop.storage.scratch import scratch
 from fixloop.storage.store import digest
 
-TYPES: dict[Precision, GgufType] = {"full": "bf16", "nf4": "q8_0"}
-"""GGUF has no NF4. Its own 4-bit types would move the weights as far again as NF4 did."""
 CACHE_TOKENS = 2**16
 """The size of the KV cache above which episodes share one, rather than have a context each."""
 _NO_PARSER = {"chat_parser": '{"parsers": [{"type": "epsilon"}], "rules": {}, "root": 0}'}
@@ -29,7 +27,10 @@ _NO_PARSER = {"chat_parser": '{"parsers": [{"type": "epsilon"}], "rules": {}, "r
 
 class LlamaCpp:
     def __init__(self, serving: Serving) -> None:
-        self._serving, self._kind = serving, TYPES[serving.precision]
+        self._serving = serving
+        # GGUF has no NF4, and its own 4-bit types would move the weights as far again as NF4 did.
+        is_tight = serving.precision == "nf4" and not fits_unquantised(serving.weights)
+        self._kind: GgufType = "q8_0" if is_tight else "bf16"
         self._free = max(serving.context, min(serving.context * serving.batch, CACHE_TOKENS))
         self._freed = threading.Condition()
 
