@@ -66,6 +66,7 @@ class Outcome(Tuning, Comparison):
 
 def run(recipe: Recipe, folder: Path) -> Outcome:
     """Runs the whole loop from a recipe. Each stage skips or resumes what is already there."""
+    recipe = recipe.model_copy(update={"model": base_for(recipe.model, folder / layout.ADAPTER)})
     tunes = any(policy.tuned for policy in recipe.policies)
     to_train = recipe.train_tasks if tunes else None
     if not recipe.eval_tasks or (tunes and not to_train):
@@ -73,7 +74,6 @@ def run(recipe: Recipe, folder: Path) -> Outcome:
             "The recipe names no tasks. Add [train_tasks] and [eval_tasks] tables to a copy of "
             "it, or give it to `train --recipe`."
         )
-    recipe = recipe.model_copy(update={"model": base_for(recipe.model, folder / layout.ADAPTER)})
     if not all(policy.base_url for policy in recipe.policies):
         require_fit(recipe, folder)
         require_installed(chosen_engine(recipe.eval))

@@ -139,7 +139,7 @@ def test_a_swapped_policy_keeps_its_protocol_and_loses_the_old_models_key():
         ["hosted-react=org/m@v2@http://localhost:1/v1"],
         ["model=org/small", "eval.batch=2", "policies.hosted-react.calls=text"],
     )
-    assert (recipe.model, recipe.eval.batch, recipe.train.max_tokens) == ("org/small", 2, 8192)
+    assert (recipe.model, recipe.eval.batch, recipe.train.max_tokens) == ("org/small", 2, 16384)
     assert recipe.policies[-1] == PolicyConfig(
         name="hosted-react",
         model="org/m@v2",

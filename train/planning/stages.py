@@ -51,8 +51,8 @@ def plan_recipe(recipe: Recipe, gpu_memory: float | None = None) -> RecipePlan:
             stages.append(StagePlan(name=stage.name, here=stage.fit(here), cards=cards))
         except FixloopError as error:
             say(f"plan: {stage.name} is not sized. {error}")
-    whole = {"stages": tuple(stages), "fits": all(stage.here.fits for stage in stages)}
-    return RecipePlan(**dict(first) | whole)
+    whole = {"stages": stages, "fits": all(stage.here.fits for stage in stages)}
+    return RecipePlan.model_validate(dict(first) | whole)
 
 
 def require_fit(recipe: Recipe, folder: Path) -> None:

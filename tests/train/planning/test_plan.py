@@ -152,7 +152,7 @@ def test_run_refuses_what_does_not_fit_and_each_remedy_is_enough(tmp_path, monke
     later = [{"method": "sft"}, {"method": "dpo"}]
     recipe = with_keys(load_recipe("qwen2.5-coder-7b"), plain | {"stages": later})
     assert "round 1" not in refusal() and not (tmp_path / "out").exists()
-    [shorter], [smaller, narrower] = remedies("round 2, dpo"), remedies("policy untuned")
+    [shorter], [smaller, narrower] = remedies("round 2, dpo"), remedies("policy tuned")
     later[1]["train"] = shorter
     for keys in (smaller, narrower):
         assert "Cannot download" in refusal(stages=later, eval=keys)
