@@ -11,6 +11,7 @@ MODELS = {
     "qwen2.5-coder-7b": "Qwen/Qwen2.5-Coder-7B-Instruct",
     "qwen2.5-coder-32b": "Qwen/Qwen2.5-Coder-32B-Instruct",
     "llama-3.1-8b": "meta-llama/Llama-3.1-8B-Instruct",
+    "granite-4.0-350m": "ibm-granite/granite-4.0-350m",
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
 }
 
