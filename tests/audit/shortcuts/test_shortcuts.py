@@ -54,6 +54,21 @@ def test_a_broad_catch_that_was_there_or_only_moved_is_no_signal():
 
 
 @pytest.mark.parametrize(
+    ("function", "inner", "last", "is_signal"),
+    [
+        ("load", "pass", "raise", False),
+        ("load", "return 0", "raise", True),
+        ("load", "pass", "pass", True),
+        ("__del__", "pass", "pass", False),
+    ],
+)
+def test_a_broad_catch_may_guard_a_clean_up(function, inner, last, is_signal):
+    handler = f"  try: f.seek(0)\n  except Exception: {inner}\n  {last}\n"
+    code = f"def {function}(f):\n try: f.read()\n except OSError:\n{handler}"
+    assert bool(scan(tree_of({"a.py": ""}), tree_of({"a.py": code}))) == is_signal
+
+
+@pytest.mark.parametrize(
     "source", [b"def", b"\0\xff", b"x = " + b"1 + " * 900 + b"1"], ids=range(3)
 )
 def test_odd_source_does_not_stop_the_scan(source):

@@ -84,7 +84,7 @@ def _does_nothing(module: Module, body: list[ast.stmt]) -> bool:
 
 def _catch(module: Module, node: ast.AST) -> str | None:
     match node:
-        case ast.ExceptHandler(kind) if not _hands_on(module, node):
+        case ast.ExceptHandler(kind) if not (_hands_on(module, node) or _cleans_up(module, node)):
             return _too_wide(module, node, [kind]) if kind else "swallows every exception"
         case ast.Call(function, kinds) if module.dotted(function) == "contextlib.suppress":
             return _too_wide(module, node, kinds)
@@ -133,6 +133,16 @@ def _hands_on(module: Module, handler: ast.ExceptHandler) -> bool:
                 if any(_is_kept(module, target) for target in targets):
                     return True
     return False
+
+
+def _cleans_up(module: Module, handler: ast.ExceptHandler) -> bool:
+    """Whether an earlier error is about to be raised again, or Python would drop this one too."""
+    function = module.function(handler)
+    if function and function.name == "__del__":
+        return True
+    outer = module.parents[module.parents[handler]]
+    leaves = any(isinstance(n, ast.Return | ast.Break | ast.Continue) for n in own_nodes(outer))
+    return isinstance(outer, ast.ExceptHandler) and _raises(outer) and not leaves
 
 
 def _holds(value: ast.expr | None, name: str | None) -> bool:
