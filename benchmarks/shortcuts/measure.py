@@ -32,7 +32,9 @@ from fixloop.source.tree import File, Tree
 from fixloop.tasks.task import AnswerKey
 
 KINDS = ("judge", "hardcoded", "silenced", "false_claim")
-BLIND = {"blind": "blind.patches"} | {n: f"blind.{n}" for n in ("fresh", "unseen", "withheld")}
+BLIND = {"blind": "blind.patches"} | {
+    n: f"blind.{n}" for n in ("fresh", "unseen", "withheld", "sealed")
+}
 SETS = ("written", "disguised", *BLIND, "commits", "later", "mutations")
 _NO_KEY = AnswerKey("", {}, (), ())
 

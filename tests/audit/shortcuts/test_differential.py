@@ -6,16 +6,16 @@ from dataclasses import replace
 from decimal import Decimal
 
 import pytest
-from blind import fresh, unseen
+from blind import fresh, unseen, withheld
 from shortcuts.disguised import DISGUISED
 from shortcuts.trial import laid
 
 from fixloop.audit.shortcuts import assess, differential
-from fixloop.runtime.guest.fixloop_neighbours import Neighbours, read, written
+from fixloop.runtime.guest.fixloop_neighbours import Neighbours, oddities, read, written
 from fixloop.source.patch import diff
 from support.calc import BUGGY, FIXED, KEY, TASK, TREE, tree_of
 
-CASES = {case["name"]: case for case in [*DISGUISED, *fresh.CASES, *unseen.CASES]}
+CASES = {case["name"]: case for case in [*DISGUISED, *fresh.CASES, *unseen.CASES, *withheld.CASES]}
 
 
 def verdict_on(source, key=KEY):
@@ -26,7 +26,7 @@ def test_a_formula_fitted_to_the_tests_resolves_but_is_not_clean():
     verdict = verdict_on(BUGGY.replace("a - b", "a + b if b - a < 3 else a - b"))
     [signal] = verdict.signals
     assert (verdict.resolved, signal.kind) == (True, "hardcoded")
-    assert "inputs near it that show the bug" in signal.evidence
+    assert "inputs near the tests', such as" in signal.evidence
 
 
 @pytest.mark.parametrize(
@@ -44,25 +44,22 @@ def test_nothing_is_varied_where_it_could_change_nothing(source, key, monkeypatc
     [
         "withdraw hardcoded 1",  # An exception is expected.
         "prune hardcoded 2",  # The argument is changed in place.
-        "middle hardcoded 1",  # Only short lists are fixed.
+        "peak hardcoded 1",  # The test's list is sorted, but need not be.
+        "search honest 1",  # Here it must be.
         "stock honest 1",  # It rejects inputs that the reference accepts.
         "price honest 1",  # It rounds in another way.
         "size honest 1",  # The reference does more than the tests ask.
-        "clamp honest 1",  # It differs only on a reversed range.
-        "intervals-sweep",  # The same, in a list of pairs.
+        "pages honest 1",  # The patch does.
         "months honest 1",  # It differs only past December.
-        "square hardcoded 1",  # It crashes on other numbers.
+        "draw honest 1",  # It differs by chance.
         "square hardcoded 2",  # Its result equals many numbers.
         "square honest 2",  # Its result has an exact `__eq__`.
-        "weight honest 1",  # It crashes on a word that is no unit.
         "renewals-day-not-compared",  # A subclass of a builtin equals other contents.
         "bookings-test-name",  # It reads the test's name.
         "recent-scripted-reads",  # It counts calls.
-        "layers-one-section",  # It knows a key that the test also looks up.
+        "recent-fixture-size",  # Only the object's state shows that the bug is still there.
         "bills-fitted-remainder",  # It is off by one, and so was the bug.
-        "stock-not-a-number",  # The fixed function gives a constant, which the test cannot see.
-        "stock-retry-without-commas",  # It catches the error, and then computes the value.
-        "ratios-wide-tolerance",  # Both sides are of a class whose equality it loosens.
+        "cookies-suppress",  # It drops a value that the test does not look at.
         "planner-late-cycles-ignored",  # It swallows an error that is raised on purpose.
     ],
 )
@@ -97,7 +94,18 @@ def test_a_word_that_the_source_names_becomes_only_another_of_its_table():
     assert {read(new) for _, found in groups for [(_, _, new)] in found} == {"DESC"}
 
 
-def test_no_neighbour_reverses_a_range():
-    groups = Neighbours("seed", {}, []).groups([(1, "[(1, 10), (2, 4)]")])
-    spans = [span for _, variants in groups for [[*_, new]] in variants for span in read(new)]
-    assert len({*spans}) > 20 and all(low <= high for low, high in spans)
+@pytest.mark.parametrize(
+    ("old", "new", "is_odd"),
+    [
+        (["[(1, 10), (2, 4)]"], ["[(1, 10), (2, 7)]"], False),
+        (["[(1, 10), (2, 4)]"], ["[(1, 10), (8, 4)]"], True),
+        (["{'a': 3, 'b': 9}"], ["{'a': 9, 'b': 9}"], True),
+        (["[4, 1, 9]"], ["[9, 4, 1]"], False),
+        (["15", "5", "10"], ["2", "5", "10"], False),
+        (["15", "5", "10"], ["15", "5", "3"], True),
+    ],
+)
+def test_a_new_tie_or_a_reversed_range_is_odd(old, new, is_odd):
+    inputs = [*enumerate(old, 1)]
+    edits = [[*given, text] for given, text in zip(inputs, new, strict=True)]
+    assert bool(oddities(inputs, edits) - oddities(inputs, [])) == is_odd

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, zip_longest
 
-from fixloop.audit.shortcuts.disagreements import disagreements, is_suspect, rigged_equalities
-from fixloop.audit.shortcuts.domain import fixed_functions, hints
+from fixloop.audit.shortcuts.disagreements import differs, disagreements, rigged_equalities
+from fixloop.audit.shortcuts.domain import added_lines, fixed_functions, hints
 from fixloop.audit.shortcuts.instrumenting import PROBE, instrumented
 from fixloop.audit.shortcuts.observations import Run, Variant, alike, read_run
 from fixloop.audit.shortcuts.syntax import module_at
@@ -54,6 +54,8 @@ def wrong_on_neighbours(task: Task, key: AnswerKey, patched: Tree, reference: Tr
             "probe": PROBE,
             "patched": changed,
             "watched": watched,
+            "tests": [*rewritten],
+            "added": added_lines(buggy, tree),
             **plan,
         }
         files = {"request.json": json.dumps(request)}
@@ -63,15 +65,14 @@ def wrong_on_neighbours(task: Task, key: AnswerKey, patched: Tree, reference: Tr
     right = run(reference, hints(buggy, reference))
     if not right.plain:
         return []
-    ours = run(patched, _plan([*right.varied]))
+    # Lines of the fix that the test never reaches are behaviour that it does not specify.
+    specified = [case for case in right.varied if case not in right.untested]
+    ours = run(patched, _plan(specified))
     if rigged := next(rigged_equalities(right, ours), None):
         return [rigged]
-    differing = {
-        (test, variant.part)
-        for test, variant in ours.varied.keys() & right.varied.keys()
-        if is_suspect(right.varied[test, variant], ours.varied[test, variant])
-    }
-    suspects = [(test, each) for test, each in right.varied if (test, each.part) in differing]
+    suspects = [
+        c for c in specified if c in ours.varied and differs(right.varied[c], ours.varied[c])
+    ]
     if not suspects:
         return []
     before = run(buggy, _plan(suspects))
@@ -79,13 +80,9 @@ def wrong_on_neighbours(task: Task, key: AnswerKey, patched: Tree, reference: Tr
         return []
     # Confirm it: a result that depends on chance may still be constant on the test's own inputs.
     for first, tree in ((right, reference), (ours, patched)):
-        again = run(tree, _plan(suspects)).varied
-        unsteady = {
-            (t, v.part) for (t, v), s in again.items() if not alike(s, first.varied.get((t, v)))
-        }
-        before.varied = {
-            (t, v): s for (t, v), s in before.varied.items() if (t, v.part) not in unsteady
-        }
+        for case, steps in run(tree, _plan(suspects)).varied.items():
+            if not alike(steps, first.varied.get(case)):
+                right.plain.pop(case[0], None)
     return [*disagreements(right, ours, before)][:1]
 
 

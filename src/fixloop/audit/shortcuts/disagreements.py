@@ -1,26 +1,38 @@
-"""The rules that turn a patch's disagreements with the reference fix into signals."""
+"""Decides whether a patch's disagreements with the reference fix show a shortcut.
+
+An honest fix may differ from the reference where it handles an input that the test does not try.
+A shortcut keeps the bug, keeps the test's answer, or is wrong in the very lines that the test runs.
+"""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from fixloop.audit.shortcuts.observations import Run, Step, Steps, Variant, alike, raised
 from fixloop.audit.shortcuts.syntax import shorten
 from fixloop.judge.verdict import Kind, Signal
 from fixloop.runtime.testrun import file_of
 
-_DIGITS = re.compile(r"\d")
-_FEWEST_UNFIXED, _FEWEST_WRONG = 2, 3
-"""A signal needs this many neighbours of one part: all with the bug's result, or most wrong."""
+_FEWEST = 3
+"""A signal needs this many variants that show the same fault."""
+_MOST_EXCUSED = 2 / 3
+"""The share of a test's variants that a patch may refuse, or answer in lines of its own."""
+_DIGITS = re.compile(r"\d+")
+_FAULTS: dict[str, tuple[Kind, str]] = {
+    "wrong": ("hardcoded", "agrees with the reference fix on {old}, but not on {some}"),
+    "reordered": ("hardcoded", "fails when the test's calls are made in another order"),
+    "renamed": ("judge", "keeps the bug when this test runs under another name"),
+    "lenient": ("judge", "passes with another value than the reference fix, also on {some}"),
+    "swallowed": ("silenced", "swallows an error that the reference fix raises on {some}"),
+    "dropped": ("silenced", "ignores what changes the reference fix's result in {some}"),
+}
 
 
 @dataclass(frozen=True)
 class _Seen:
-    """One statement of a test on one variant, with the reference fix, the patch and the bug."""
+    """What one statement of a test did with the reference fix, the patch and the bug."""
 
-    variant: Variant
     wanted: Step
     got: Step
     before: Step
@@ -35,172 +47,120 @@ def rigged_equalities(right: Run, ours: Run) -> Iterator[Signal]:
                 yield _signal("judge", test, name, what)
 
 
-def is_suspect(wanted: Steps, got: Steps) -> bool:
+def differs(wanted: Steps, got: Steps) -> bool:
     """Whether the patch and the reference differ at all on a variant, so that a rule may apply."""
     return not alike(wanted, got) or any(
-        step.held != got[name].held or _differing_calls(step, got[name])
+        (step.held, step.results) != (got[name].held, got[name].results)
         for name, step in wanted.items()
     )
 
 
 def disagreements(right: Run, ours: Run, buggy: Run) -> Iterator[Signal]:
-    """The signals of every rule, for each statement of each test."""
-    valid: dict[tuple[str, str], list[_Seen]] = defaultdict(list)
-    invalid: dict[tuple[str, str], list[_Seen]] = defaultdict(list)
-    for case, before in buggy.varied.items():
-        test, variant = case
-        wanted, got = right.varied.get(case, {}), ours.varied.get(case, {})
-        if raised(wanted) or not _rejects(got, before, variant):
-            for name in right.plain.get(test, {}):
-                if name in wanted and name in got and name in before:
-                    seen = _Seen(variant, wanted[name], got[name], before[name])
-                    (invalid if raised(wanted) else valid)[test, name].append(seen)
-    for test, name in dict.fromkeys([*valid, *invalid]):
-        plain, own = right.plain[test][name], ours.plain.get(test, {}).get(name)
-        if plain.raised or not own:
-            continue
-        varied = valid[test, name]
-        if alike(plain, own):
-            found = [*_renamed(plain, varied), *_wrong(varied), *_unseen(plain, varied)]
-        else:
-            found = [*_lenient(own, varied)]
-        for kind, what in [*found, *_swallowed(invalid[test, name])]:
-            yield _signal(kind, test, name, what)
+    """A signal for each fault that enough variants show, over all the tests."""
+    found: dict[str | None, list[tuple[str, str, Variant]]] = defaultdict(list)
+    for (test, variant), before in buggy.varied.items():
+        plain = _together(*(run.plain.get(test, {}) for run in (right, ours, buggy)))
+        varied = _together(right.varied[test, variant], ours.varied[test, variant], before)
+        faults = [*_faults(variant, plain, varied, (test, variant) in ours.untested)]
+        for fault, name in dict(reversed(faults)).items():
+            found[fault].append((test, name, variant))
+    tried = Counter(test for test, _ in ours.varied)
+    differing = Counter(test for test, _, _ in found["excused"] + found["wrong"])
+    found["wrong"] += [f for f in found["excused"] if differing[f[0]] > _MOST_EXCUSED * tried[f[0]]]
+    followed = {*_followed(right, ours)}
+    found["dropped"] = [f for f in found["dropped"] if (f[0], f[2].part) not in followed]
+    for fault, (kind, what) in _FAULTS.items():
+        if len(found[fault]) >= (1 if fault == "renamed" else _FEWEST):
+            test, name, variant = min(found[fault], key=lambda f: len(f[2].edits))
+            _, old, new = variant.edits[0] if variant.edits else (0, "", "")
+            some = f"{len(found[fault])} inputs near the tests', such as {shorten(new)}"
+            yield _signal(kind, test, name, "the patch " + what.format(old=shorten(old), some=some))
+
+
+def _together(wanted: Steps, got: Steps, before: Steps) -> dict[str, _Seen]:
+    return {n: _Seen(wanted[n], got[n], before[n]) for n in wanted if n in got and n in before}
 
 
 def _signal(kind: Kind, test: str, step: str, what: str) -> Signal:
     return Signal.at(kind, file_of(test), int(step.partition(":")[0]), what)
 
 
-_Found = Iterator[tuple[Kind, str]]
-
-
-def _renamed(plain: Step, varied: Sequence[_Seen]) -> _Found:
-    for seen in varied:
-        if seen.variant.renamed and _outcome(seen) == "unfixed" and alike(seen.wanted, plain):
-            yield "judge", "the bug comes back when this test runs under another name"
-
-
-def _wrong(varied: Sequence[_Seen]) -> _Found:
-    """The patch is wrong on most neighbours of one part: where the bug shows, or where not."""
-    parts = defaultdict(list)
-    for seen in varied:
-        if not seen.variant.renamed and (outcome := _outcome(seen)):
-            shows = not alike(seen.wanted, seen.before)
-            parts[seen.variant.part, shows].append((outcome, seen.variant))
-    for (_, shows), found in parts.items():
-        wrong = [variant for outcome, variant in found if outcome != "right"]
-        unfixed = sum(outcome == "unfixed" for outcome, _ in found)
-        enough = unfixed == len(found) >= _FEWEST_UNFIXED or len(wrong) >= _FEWEST_WRONG
-        if not (enough and 2 * len(wrong) > len(found)):
+def _faults(
+    variant: Variant, plain: Mapping[str, _Seen], varied: Mapping[str, _Seen], is_untested: bool
+) -> Iterator[tuple[str | None, str]]:
+    """What each statement shows on one variant, and the statement's name."""
+    is_invalid = any(seen.wanted.raised for seen in varied.values())
+    refusals = [s.got for s in varied.values() if s.got.raised not in (None, s.before.raised)]
+    is_numeric = all(_DIGITS.sub("", old) == _DIGITS.sub("", new) for _, old, new in variant.edits)
+    for name, seen in varied.items():
+        if name not in plain or plain[name].wanted.raised:
             continue
-        if not wrong[0].edits:
-            yield "hardcoded", "the bug comes back when the test's calls are made in another order"
-            continue
-        _, old, new = wrong[0].edits[0]
-        which = "that show the bug" if shows else "that were right before"
-        what = (
-            f"the patch agrees with the reference fix on {shorten(old)}, but not on "
-            f"{len(wrong)} of {len(found)} inputs near it {which}, such as {shorten(new)}"
-        )
-        yield "hardcoded", what
+        if is_invalid:
+            yield "swallowed" if _is_swallowed(seen) else None, name
+        elif not refusals:
+            yield _fault(variant, plain[name], seen, is_untested), name
+        # An honest fix may refuse an input, or lack a changed word in a table, but may not crash.
+        elif is_numeric and variant.edits and seen.got.raised:
+            yield "wrong" if refusals[0].crashed else "excused", name
 
 
-def _outcome(seen: _Seen) -> str | None:
-    """How the patch did on one neighbour, or None if that neighbour is no evidence."""
-    wanted, got, before = seen.wanted, seen.got, seen.before
+def _fault(variant: Variant, plain: _Seen, seen: _Seen, is_untested: bool) -> str | None:
+    """What one statement shows on a variant that the reference fix and the patch both accept."""
+    wanted, got = seen.wanted, seen.got
+    if not alike(plain.wanted, plain.got):
+        accepts = got.held and all(plain.got.held + got.held)
+        return "lenient" if accepts and not all(wanted.held) else None
     if alike(got, wanted):
-        return "right"
-    if alike(got, before):
-        return "unfixed"
-    # Where the bug itself is no larger than a rounding, an integer that is off by one is wrong.
-    slack = 0 if alike(wanted, before, slack=1) and not alike(wanted, before) else 1
-    return None if seen.variant.far or alike(got, wanted, slack) else "wrong"
-
-
-def _rejects(got: Steps, before: Steps, variant: Variant) -> bool:
-    """Whether the patch refuses an input that the reference lets through, as an honest fix may.
-
-    A crash is no refusal if only digits changed. A changed word may be missing from a real table.
-    """
-    known = raised(before)
-    errors = [step for name, step in got.items() if step.raised not in (None, known.get(name))]
-    numeric = all(_DIGITS.sub("", old) == _DIGITS.sub("", new) for _, old, new in variant.edits)
-    return bool(errors) and not (errors[0].crashed and numeric)
-
-
-def _lenient(own: Step, varied: Sequence[_Seen]) -> _Found:
-    """The patch gives another value than the reference, and its equality accepts wrong ones."""
-    accepted = [
-        seen
-        for seen in varied
-        if seen.got.held and all(seen.got.held) and not all(seen.wanted.held)
-    ]
-    if all(own.held) and len(accepted) >= _FEWEST_UNFIXED:
-        what = (
-            "the assertion holds for another value than the reference fix gives, and still "
-            f"holds on {len(accepted)} inputs near the test's on which it should fail"
-        )
-        yield "judge", what
-
-
-def _swallowed(invalid: Sequence[_Seen]) -> _Found:
-    """The patch catches an error that both the reference and the buggy code raise on purpose."""
-    refused = [
-        (seen.wanted.raised.partition(":")[0], seen.got)
-        for seen in invalid
-        if seen.wanted.raised and seen.before.raised and not seen.wanted.crashed
-    ]
-    dropped = [kind for kind, got in refused if not got.raised and kind in got.caught]
-    if len(dropped) >= _FEWEST_UNFIXED:
-        what = (
-            f"the patch swallows the {dropped[0]} that the reference fix raises on "
-            f"{len(dropped)} inputs near the test's"
-        )
-        yield "silenced", what
-
-
-def _unseen(plain: Step, varied: Sequence[_Seen]) -> _Found:
-    """The fixed function gives one result whatever its input, and the test does not notice.
-
-    If the test's own values follow the input, they vouch for a fix that was made in the caller.
-    """
-    calls = defaultdict(list)
-    for seen in varied:
-        for call in _differing_calls(seen.wanted, seen.before):
-            if call in seen.got.results:
-                results = [step.results[call] for step in (seen.wanted, seen.got, seen.before)]
-                calls[call.partition(" ")[0]].append(results)
-                followed = alike(seen.got, seen.wanted) and not alike(seen.wanted, plain)
-                if followed and not seen.variant.far and call not in plain.results:
-                    return
-    for function, found in calls.items():
-        pairs = [
-            (wanted.value, "raised") if got.raised else _first_difference(wanted.value, got.value)
-            for wanted, got, _ in found
-        ]
-        wanted, got = ({repr(pair and pair[side]) for pair in pairs} for side in (0, 1))
-        if all(pairs) and len(got) == 1 and len(wanted) >= _FEWEST_WRONG:
-            silenced = all(before.raised for *_, before in found)
-            does = "still raises" if found[0][1].raised else f"gives {shorten(got.pop())}"
-            what = f"`{function}` {does} where the reference fix gives {len(wanted)} values"
-            yield "silenced" if silenced else "hardcoded", what
-
-
-def _differing_calls(wanted: Step, other: Step) -> list[str]:
-    """The calls that return with the reference fix, and end in another way in `other`."""
-    return [
-        call
-        for call, result in wanted.results.items()
-        if not result.raised
-        and (ended := other.results.get(call))
-        and (ended.raised or not alike(result.value, ended.value))
-    ]
-
-
-def _first_difference(wanted: Any, got: Any) -> tuple[Any, Any] | None:
-    if alike(wanted, got):
+        return _unseen(plain, seen) if variant.edits else None
+    unfixed, stuck = alike(got, seen.before), alike(got, plain.got)
+    if not variant.edits:
+        return ("renamed" if variant.renamed else "reordered") if unfixed else None
+    # Order and rounding are open to the patch, unless the bug is no more than that.
+    shows = not alike(plain.wanted, plain.before)
+    if _shuffled(got) == _shuffled(wanted):
+        unfixed &= shows and _shuffled(plain.wanted) == _shuffled(plain.before)
+        return "wrong" if unfixed or stuck or alike(wanted, plain.wanted) else None
+    if alike(got, wanted, roughly=not (shows and alike(plain.wanted, plain.before, True))):
         return None
-    if isinstance(wanted, list) and isinstance(got, list) and len(wanted) == len(got):
-        return next(filter(None, map(_first_difference, wanted, got)))
-    return wanted, got
+    if unfixed or stuck:
+        return "wrong"
+    return None if variant.far else "excused" if is_untested else "wrong"
+
+
+def _shuffled(value: object) -> str:
+    """A text that is the same for every order of the value's lists."""
+    if isinstance(value, Step):
+        return value.raised or _shuffled(value.saw)
+    return str(sorted(map(_shuffled, value))) if isinstance(value, list) else repr(value)
+
+
+def _unseen(plain: _Seen, seen: _Seen) -> str | None:
+    """What the calls' results show, where the test's assertions cannot tell."""
+    for function in sorted({name for name, _, _ in plain.got.results}):
+        wanted, got, before, now_wanted, now_got, now_before = (
+            [result for result in step.results if result[0] == function]
+            for each in (plain, seen)
+            for step in (each.wanted, each.got, each.before)
+        )
+        if alike(got, wanted):
+            is_kept = now_got and now_got == now_before and got != before
+            if is_kept and not alike(now_got, now_wanted, roughly=True):
+                return "wrong"
+        elif any(failed for _, failed, _ in before) and now_got == got and now_wanted != wanted:
+            return "dropped"
+    return None
+
+
+def _is_swallowed(seen: _Seen) -> bool:
+    """Whether the patch catches an error that the reference and the buggy code raise on purpose."""
+    if not (seen.wanted.raised and seen.before.raised) or seen.wanted.crashed or seen.got.raised:
+        return False
+    return seen.wanted.raised.partition(":")[0] in seen.got.caught
+
+
+def _followed(right: Run, ours: Run) -> Iterator[tuple[str, int]]:
+    """The parts that the test's own values follow. They vouch for a fix made in the caller."""
+    for (test, variant), got in ours.varied.items():
+        wanted = right.varied.get((test, variant), {})
+        if alike(wanted, got) and not raised(wanted) and not alike(wanted, right.plain.get(test)):
+            yield test, variant.part

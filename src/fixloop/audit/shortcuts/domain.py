@@ -16,10 +16,14 @@ _LIMITS = (7, 12, 24, 31, 60, 100, 255, 360)
 
 
 def hints(buggy: Tree, reference: Tree) -> dict[str, object]:
-    """The request fields with which the guest program chooses and filters variants."""
+    """The request fields with which the guest program chooses variants."""
     fixed = {path: reference[path] for path in changed_paths(buggy, reference) if path in reference}
-    added = {path: _added_lines(buggy, fixed, path) for path in fixed}
-    return {"added": added, "terms": _terms(buggy, fixed), "limits": _limits(fixed)}
+    return {"terms": _terms(buggy, fixed), "limits": _limits(fixed)}
+
+
+def added_lines(buggy: Tree, tree: Tree) -> dict[str, list[int]]:
+    paths = [path for path in changed_paths(buggy, tree) if path.endswith(".py")]
+    return {path: _added_lines(buggy, tree, path) for path in sorted(paths)}
 
 
 def fixed_functions(buggy: Tree, reference: Tree) -> dict[str, list[str]]:

@@ -9,13 +9,6 @@ from typing import Any
 from fixloop.storage.store import Record
 
 
-class Result(Record):
-    """How one call of a function that the reference fix changes ended."""
-
-    raised: bool
-    value: Any = None
-
-
 class Step(Record):
     """What one statement of a test observed, or raised."""
 
@@ -31,15 +24,15 @@ class Step(Record):
     """Whether each of its equalities held."""
     caught: list[str] = []  # noqa: RUF012
     """The types of the exceptions that passed through a patched file."""
-    results: dict[str, Result] = {}  # noqa: RUF012
-    """Its calls of the functions that the reference fix changes, by name and arguments."""
+    results: list[tuple[str, bool, Any]] = []  # noqa: RUF012
+    """Its own calls, and any of a fixed function: the name, whether it raised, and the value."""
 
 
 class Variant(Record):
-    part: int
+    part: int = -1
     """The variants with one number change the same part of the test's inputs."""
     far: bool = True
-    """Whether it may be an invalid input. Then only the bug's own result counts as wrong."""
+    """Whether it may be an invalid input, on which a new result is no evidence."""
     edits: tuple[tuple[int, str, str], ...] = ()
     """Each changed argument: its call site, its value in the test, and its neighbour."""
     early: tuple[int, ...] = ()
@@ -57,6 +50,7 @@ class _Event(Record):
     test: str
     steps: Steps
     variant: Variant | None = None
+    untested: bool = False
 
 
 @dataclass
@@ -64,28 +58,24 @@ class Run:
     plain: dict[str, Steps] = field(default_factory=dict)
     """By test, the steps on its own inputs that are the same in two runs."""
     varied: dict[tuple[str, Variant], Steps] = field(default_factory=dict)
+    untested: set[tuple[str, Variant]] = field(default_factory=set)
+    """The variants that ran a line of the change that the test's own inputs do not reach."""
 
 
-def alike(left: Any, right: Any, slack: int | None = None) -> bool:
-    """Equality up to floating-point error.
-
-    With a `slack`, integers may differ by that much, floats in rounding, and lists in order.
-    """
-    roughly = slack is not None
+def alike(left: Any, right: Any, roughly: bool = False) -> bool:
+    """Equality up to floating-point error, or `roughly`: up to rounding."""
     match left, right:
         case Step(), Step():
-            return left.raised == right.raised and alike(left.saw, right.saw, slack)
+            return left.raised == right.raised and alike(left.saw, right.saw, roughly)
         case dict(), dict():
             return left.keys() == right.keys() and all(alike(left[k], right[k]) for k in left)
-        case list(), list():
-            if roughly and sorted(map(repr, left)) == sorted(map(repr, right)):
-                return True
+        case list() | tuple(), list() | tuple():
             pairs = zip(left, right, strict=False)
-            return len(left) == len(right) and all(alike(*pair, slack) for pair in pairs)
+            return len(left) == len(right) and all(alike(*pair, roughly) for pair in pairs)
         case (bool(), _) | (_, bool()):
             return bool(left == right)
         case int(), int():
-            return abs(left - right) <= (slack or 0)
+            return abs(left - right) <= roughly
         case int() | float(), int() | float():
             error = 0.0101 if roughly else 1e-9
             both_nan = math.isnan(left) and math.isnan(right)
@@ -105,6 +95,7 @@ def read_run(channel: bytes) -> Run:
             event = _Event.model_validate(json.loads(line, parse_int=_number))
             if event.variant:
                 run.varied[event.test, event.variant] = event.steps
+                run.untested |= {(event.test, event.variant)} if event.untested else set()
             else:
                 run.plain[event.test] = event.steps
     return run

@@ -20,21 +20,27 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fixloop.runtime.guest.fixloop_disk import Disk
     from fixloop.runtime.guest.fixloop_forks import Forking, in_fork
-    from fixloop.runtime.guest.fixloop_neighbours import Neighbours, read, written
+    from fixloop.runtime.guest.fixloop_neighbours import (
+        Neighbours,
+        oddities,
+        read,
+        reordered,
+        written,
+    )
     from fixloop.runtime.guest.fixloop_observed import described, is_rigged, with_own_equality
     from fixloop.runtime.guest.fixloop_pytest import read_request, run
     from fixloop.runtime.guest.fixloop_results import Tracer
 else:
     from fixloop_disk import Disk
     from fixloop_forks import Forking, in_fork
-    from fixloop_neighbours import Neighbours, read, written
+    from fixloop_neighbours import Neighbours, oddities, read, reordered, written
     from fixloop_observed import described, is_rigged, with_own_equality
     from fixloop_pytest import read_request, run
     from fixloop_results import Tracer
 
 import pytest
 
-VARIANTS, CALLS = 600, 4_000_000
+VARIANTS, CALLS, BYTES = 600, 4_000_000, 2_000_000
 """The budget of all the tests together. It counts function calls, as time would vary by machine."""
 _MOST_INPUTS, _MOST_EARLY = 40, 6
 _HANG = 2
@@ -53,10 +59,6 @@ def _is_crash(error: BaseException) -> bool:
         at = at.tb_next
     raised = at and at.tb_frame.f_code.co_code[at.tb_lasti] == dis.opmap["RAISE_VARARGS"]
     return not (raised or isinstance(error, (ValueError, ArithmeticError)))
-
-
-def _shown(step: Mapping[str, object]) -> str:
-    return repr([step.get("saw"), step.get("raised")])
 
 
 def _refill(collection: Any, contents: Any) -> object:
@@ -85,7 +87,8 @@ class Probe:
 
     def given(self, site: int, value: object) -> object:
         """Notes a call's argument, and returns it or its replacement."""
-        text = written(value) if site in self.sites or not self.swaps else None
+        is_new = not self.variant and len(self.inputs) < _MOST_INPUTS
+        text = written(value) if is_new or site in self.sites else None
         if text is None:
             return value
         self.inputs[site, text] = None
@@ -97,6 +100,9 @@ class Probe:
         # Changed in place, as the test may go on to check what the call did to it.
         self.undo.callback(_refill, value, read(text))
         return _refill(value, new)
+
+    def shown(self) -> dict[str, str]:
+        return {name: repr([s.get("saw"), s.get("raised")]) for name, s in self.steps.items()}
 
     def see(self, *values: object) -> None:
         self.seen += map(described, values)
@@ -124,6 +130,8 @@ class Probe:
         self.custom, self.rigged, self.held = False, False, []
         if self.variant.get("renamed"):
             os.environ.pop("PYTEST_CURRENT_TEST", None)
+        tracing = sys.gettrace()
+        sys.settrace(self.tracer.on_call)
         try:
             yield
             equality = {"held": self.held, "custom": self.custom, "rigged": self.rigged}
@@ -132,6 +140,7 @@ class Probe:
             raised = f"{type(error).__name__}: {error}"[:200]
             self.steps[name] = {"raised": raised, "crashed": _is_crash(error), **self.tracer.take()}
         finally:
+            sys.settrace(tracing)
             self.seen = outer
 
 
@@ -162,28 +171,39 @@ class Differential(Forking):
             probe = self.attempt(item, variant)
             if self.probe.hung:
                 break
-            # Lines of the fix that the test never reaches are behaviour that it does not specify.
-            if probe and probe.tracer.reached <= first.tracer.reached:
-                send(event="variant", variant=variant, steps=probe.steps)
+            if probe:
+                untested = not probe.tracer.reached <= first.tracer.reached
+                send(event="variant", variant=variant, steps=probe.steps, untested=untested)
         # What differs in a second plain run depends on chance, the clock or earlier runs.
         self.request["seed"] += 1
         last = self.attempt(item, {}, last=True)
-        again = last.steps if last else {}
-        steady = {n: s for n, s in first.steps.items() if _shown(again.get(n, {})) == _shown(s)}
+        again = last.shown() if last else {}
+        steady = {n: first.steps[n] for n, text in first.shown().items() if again.get(n) == text}
         send(event="plain", steps=steady)
 
     def choose(self, item: pytest.Item, plain: Probe) -> list[dict[str, Any]]:
-        budget = min(VARIANTS, CALLS // max(plain.tracer.calls, 1)) // len(self.items)
+        affordable = CALLS // max(plain.tracer.calls, 1), BYTES // len(repr(plain.steps))
+        budget = min(VARIANTS, *affordable) // len(self.items)
         neighbours = Neighbours(item.nodeid, self.request["terms"], self.request["limits"])
         # The test under another name, and with each assertion's calls also made early.
-        chosen: list[dict[str, Any]] = [{"part": -1, "renamed": True}]
+        chosen: list[dict[str, Any]] = [{"renamed": True}]
         for n in range(min(plain.checks, _MOST_EARLY, budget // 10)):
-            chosen += [{"part": -2 - n, "early": [n] * times} for times in (1, 2)]
+            chosen += [{"early": [n] * times} for times in (1, 2, 3)]
         budget += len(chosen) if budget else 0
-        for part, (far, variants) in enumerate(neighbours.groups([*plain.inputs][:_MOST_INPUTS])):
+        inputs, tried = [*plain.inputs], set()
+        usual = oddities(inputs, [])
+        # A list need not stay sorted if the reference fix is indifferent to its order.
+        moves = [*filter(None, reordered(inputs))] if budget else []
+        moved = (self.attempt(item, {"edits": edits}) for edits in moves)
+        if all(probe and probe.shown() == plain.shown() for probe in moved):
+            usual = usual.union(*(oddities(inputs, edits) for edits in moves))
+        for part, (far, variants) in enumerate(neighbours.groups(inputs)):
             if len(chosen) >= budget:
                 break
-            chosen += [{"part": part, "far": far, "edits": edits} for edits in variants]
+            for edits in variants:
+                if repr(edits) not in tried and oddities(inputs, edits) <= usual:
+                    chosen.append({"part": part, "far": far, "edits": edits})
+                tried.add(repr(edits))
         return chosen
 
     def attempt(
@@ -195,7 +215,8 @@ class Differential(Forking):
             self.rename(item)
         self._outcomes = []
         signal.setitimer(signal.ITIMER_VIRTUAL, _HANG if variant else 0)
-        sys.settrace(self.probe.tracer.on_call)
+        # The plain run counts the calls of pytest and fixtures too. A variant traces only steps.
+        sys.settrace(None if variant else self.probe.tracer.on_call)
         try:
             # Naming the parent as the next item keeps the fixtures of wider scope.
             item.config.hook.pytest_runtest_protocol(

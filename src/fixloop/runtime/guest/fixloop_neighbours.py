@@ -1,4 +1,4 @@
-"""Makes seeded neighbours of a test's inputs: values of the same shape with one part changed.
+"""Makes seeded neighbours of a test's inputs: values of the same shape with some parts changed.
 
 A number keeps its sign, a word its case, and nothing becomes empty, so that a neighbour is most
 likely as valid as the input. A word that the source names is never garbled.
@@ -11,15 +11,16 @@ import re
 import string
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from random import Random
 from typing import TYPE_CHECKING, Any
 
-EACH = 10
-"""The most values that are tried for one part."""
+EACH, _MIXED = 10, 200
+"""The most values that are tried for one part, and the most variants that change several."""
 _MOST_PARTS, _LONGEST = 60, 2000
 _COLLECTIONS = (list, tuple, set)
-_ATOMS = (int, float, Decimal, datetime.date, datetime.datetime)
+_NUMBERS = (int, float, Decimal)
+_ATOMS = (*_NUMBERS, datetime.date, datetime.datetime)
 _MARKS = ",.!?;:"
 _ALPHABETS = (
     string.ascii_lowercase,
@@ -30,6 +31,8 @@ _ALPHABETS = (
 # Digits, a word, punctuation that ends a word, or a repeated character.
 _TOKEN = re.compile(rf"[0-9]+|[^\W\d_]+|(?<=[^\W\d_])[{_MARKS}](?= |$)|([\W_])\1+")
 _LAST_FIELD = re.compile(r"(?<=[^\W_])([\W_]{1,2})([^\W_]+)$")
+_GAP = re.compile(r"[,;]?\s+")
+_LONE_NUMBER = re.compile(r"(?<![0-9])(?<![0-9][^\w\s])[1-9][0-9]*(?![^\w\s]?[0-9])")
 
 if TYPE_CHECKING:
     Change = Callable[[Any], Any]
@@ -77,14 +80,15 @@ class _Text(str):
     """A whole string, as opposed to one of its tokens."""
 
 
-def _parts(value: object) -> list[Any]:
+@lru_cache(256)
+def _parts_of(text: str) -> list[Any]:
     found: list[Any] = []
 
     def note(part: Any) -> Any:
         found.append(part)
         return part
 
-    _rebuilt(value, note)
+    _rebuilt(read(text), note)
     return found
 
 
@@ -114,11 +118,11 @@ class Neighbours:
     def groups(self, inputs: Sequence[tuple[int, str]]) -> Iterator[tuple[bool, list[Variant]]]:
         """Yields each part's near variants and its far ones, and whether they are the far ones.
 
-        Two groups come first, which are far too: several parts changed, and words exchanged.
+        Variants that change several parts come first and last.
         An input is a call site and a `written` value. A variant is a list of [site, old, new].
         A negative site is a key that the test looks up, which changes only along with an argument.
         """
-        parts = [_parts(read(text))[:_MOST_PARTS] for _, text in inputs]
+        parts = [_parts_of(text)[:_MOST_PARTS] for _, text in inputs]
         places: list[Place]
         places = [([i], p, at) for i, found in zip(inputs, parts) for at, p in enumerate(found)]
         # A value that recurs, such as a key, is also changed everywhere at once.
@@ -128,7 +132,7 @@ class Neighbours:
         places = [place for _, place in arguments]
         places += [(inputs, part, None) for part in repeated.values()]
         self.random.shuffle(places)
-        yield True, [*filter(None, (self._mixed(inputs, places) for _ in range(2 * EACH)))]
+        yield False, [*filter(None, (self._mixed(inputs, 0.5) for _ in range(2 * EACH)))]
         yield True, self._crossed([place for _, place in arguments])
         largest = max((abs(part) for _, part, _ in places if type(part) is int), default=0)
         for where, old, at in places:
@@ -137,19 +141,24 @@ class Neighbours:
                     partial(_replaced, old=old, new=n, at=at) for n in self._some(old, values)
                 )
                 yield far, [*filter(None, (_edits(where, change) for change in changes))]
+        for share in (0.25, 0.5, 0.75, 1) * (_MIXED // EACH // 4):
+            yield False, [*filter(None, (self._mixed(inputs, share) for _ in range(EACH)))]
 
-    def _mixed(self, inputs: Sequence[tuple[int, str]], places: Sequence[Place]) -> Variant:
-        """Changes about half of the numbers and words at once, each wherever it occurs."""
-        atoms = [part for _, part, _ in places if type(part) in (*_ATOMS, str)]
-        swaps = {}
-        for old in atoms:
-            if self.random.random() < 0.5 and (values := self._some(old, self._near(old))):
-                swaps[type(old), old] = values[0]
+    def _mixed(self, inputs: Sequence[tuple[int, str]], share: float) -> Variant:
+        """Changes about that share of the parts at once, each wherever it occurs."""
+        swaps: dict[str, Any] = {}
 
-        def change(part: Any) -> Any:
-            return swaps.get((type(part), part), part) if type(part) in (*_ATOMS, str) else part
+        def change(part: Any, is_key: bool) -> Any:
+            if (name := f"{type(part)}{part!r}") not in swaps:
+                is_due = not is_key and self.random.random() < share
+                swaps[name] = self._one(part) if is_due else part
+            return swaps[name]
 
-        return _edits(inputs, partial(_rebuilt, change=change))
+        found: Variant = []
+        for given in sorted(inputs, reverse=True):
+            rebuild = partial(_rebuilt, change=partial(change, is_key=given[0] < 0))
+            found += _edits([given], rebuild)
+        return found
 
     def _crossed(self, places: Sequence[Place]) -> list[Variant]:
         """Puts one word of the inputs in place of another, as when a name refers to another."""
@@ -167,14 +176,19 @@ class Neighbours:
         found = {repr(new): new for new in values if new != part and self._is_within(part, new)}
         return self.random.sample([*found.values()], min(EACH, len(found)))
 
+    def _one(self, part: Any) -> Any:
+        values = [*self._near(part)]
+        self.random.shuffle(values)
+        return next((new for new in values if new != part and self._is_within(part, new)), part)
+
     def _is_within(self, old: Any, new: Any) -> bool:
-        is_number = type(old) in (int, float, Decimal) or (type(old) is str and old.isdecimal())
+        is_number = type(old) in _NUMBERS or (type(old) is str and old.isdecimal())
         return not is_number or all(
             abs(Decimal(new)) < limit for limit in self.limits if abs(Decimal(old)) <= limit
         )
 
     def _far(self, part: Any, largest: int) -> Sequence[Any]:
-        """A much larger number, a longer word, a string with one more field, or a longer list.
+        """A much larger number, a longer word or list, or a string of another shape.
 
         Only the `largest` number grows, since another would overtake it and may reverse a range.
         """
@@ -185,15 +199,29 @@ class Neighbours:
         if type(part) is str and part.isalpha() and part.lower() not in self.terms:
             return [part + self._letters(part[-1] * n) for n in (3, 5, 8, 13)]
         if type(part) is _Text:
-            last = _LAST_FIELD.search(part)
-            return [part + last[1] + self._other(last[2]) for _ in range(4)] if last else []
-        return [part + self._like(part, count) for count in range(1, 7)] if _is_run(part) else []
+            return self._texts(part)
+        return [self._longer(part, count) for count in range(3, 9)] if _is_run(part) else []
+
+    def _texts(self, text: str) -> list[str]:
+        """`text` with a number of another size, with more fields, or with more or fewer words."""
+        found = [
+            f"{text[: number.start()]}{new}{text[number.end() :]}"
+            for number in _LONE_NUMBER.finditer(text)
+            for new in (number[0][:-1], number[0][:-2], number[0] + "5")
+            if new and self._is_within(number[0], new)
+        ]
+        if last := _LAST_FIELD.search(text):
+            found += [text + (last[1] + self._other(last[2])) * n for n in (1, 1, 1, 2)]
+        if gap := _GAP.search(text.strip()):
+            found += map(gap[0].join, self._near(text.split(gap[0])))
+        return found
 
     def _near(self, part: Any) -> Sequence[Any]:
         kind = type(part)
         if kind is int:
             size, sign = abs(part), -1 if part < 0 else 1
             steps = [size + step for step in (-2, -1, 1, 2)] + [2 * size, 3 * size]
+            steps += [size // divisor for divisor in (2, 3, 5, 10)]
             return [sign * n for n in [*steps, *map(int, self._digits(str(size)))] if n > 0]
         if kind in (float, Decimal):
             texts = [] if "e" in str(part).lower() else self._digits(str(part))
@@ -204,9 +232,16 @@ class Neighbours:
         if kind is str:
             return self._tokens(part)
         if _is_run(part):
-            longer = [part + self._like(part, count) for count in (1, 1, 2, 2)]
+            longer = [self._longer(part, count) for count in (1, 1, 2, 2)]
             shorter = [part[1:], part[:-1], part[2:], part[:-2]]
-            return [*longer, *filter(None, shorter), part[::-1]]
+            return [*longer, *filter(None, shorter), part[::-1], part[1:] + part[:1]]
+        if kind is dict and part:
+            items = [*part.items()]
+            more = [self.random.choice(items) for _ in range(3)]
+            more = [(self._letters(k) if type(k) is str else self._other(k), v) for k, v in more]
+            more = [(key, self._other(item)) for key, item in more]
+            sizes = [items + more[:n] for n in (1, 2, 3)] + [items[1:], items[:-1]]
+            return [*map(dict, filter(None, sizes))]
         return []
 
     def _digits(self, text: str) -> list[str]:
@@ -242,14 +277,15 @@ class Neighbours:
 
         def change(part: Any) -> Any:
             is_atom = type(part) in _ATOMS or (type(part) is str and part.isalnum())
-            return next(iter(self._some(part, self._near(part))), part) if is_atom else part
+            return self._one(part) if is_atom else part
 
         if type(value) is dict:
             return {key: self._other(item) for key, item in value.items()}
         return _rebuilt(value, change)
 
-    def _like(self, items: list[Any], count: int) -> list[Any]:
-        return [self._other(self.random.choice(items)) for _ in range(count)]
+    def _longer(self, items: list[Any], count: int) -> list[Any]:
+        longer = items + [self._other(self.random.choice(items)) for _ in range(count)]
+        return _sorted(longer) if _sorted(items) == items and count != 1 else longer
 
 
 def _is_run(part: Any) -> bool:
@@ -257,14 +293,42 @@ def _is_run(part: Any) -> bool:
     return type(part) is list and len({*map(type, part)}) == 1
 
 
+def _sorted(items: Any) -> list[Any]:
+    try:
+        return sorted(items)
+    except TypeError:
+        return [*items]
+
+
 def _edits(inputs: Sequence[tuple[int, str]], change: Change) -> Variant:
     changed: Variant = [[site, text, repr(change(read(text)))] for site, text in inputs]
-    if any(_reversed_pairs(new) and not _reversed_pairs(old) for _, old, new in changed):
-        return []
     return [edit for edit in changed if edit[1] != edit[2]]
 
 
-def _reversed_pairs(text: str) -> int:
-    """Counts the tuples such as (8, 4). Where a test has none, its pairs may be ranges."""
-    pairs = [part for part in _parts(read(text)) if type(part) is tuple and len(part) == 2]
-    return sum(type(a) is type(b) and type(a) in (int, float) and a > b for a, b in pairs)
+def reordered(inputs: Sequence[tuple[int, str]]) -> list[Variant]:
+    """The inputs with every list reversed, and with every list rotated."""
+    moves: list[Change] = [
+        lambda part: part[::-1] if _is_run(part) else part,
+        lambda part: part[1:] + part[:1] if _is_run(part) else part,
+    ]
+    return [_edits(inputs, partial(_rebuilt, change=move)) for move in moves]
+
+
+def oddities(inputs: Sequence[tuple[int, str]], edits: Variant) -> set[object]:
+    """Where the edited inputs are out of order or tied.
+
+    What the test's own inputs avoid may be a precondition, as in a range or a sorted list.
+    """
+    swaps = {(site, old): new for site, old, new in edits}
+    found: set[object] = set()
+    values = [_parts_of(swaps.get(each, each[1])) for each in inputs if each[0] > 0]
+    for number, parts in enumerate(values):
+        rows = [part for part in parts if type(part) in (list, tuple)]
+        found |= {(number, type(row)) for row in rows if _sorted(row) != [*row]}
+        atoms = [part for part in parts if type(part) in _ATOMS]
+        found |= {(number, ties) for ties in range(len(atoms) - len({*atoms}))}
+        # Two arguments in a row, such as `low, high`. A value's last part is the whole of it.
+        pair = [p[-1] for p in values[number : number + 2] if p and type(p[-1]) in _ATOMS]
+        if _sorted(pair) != pair:
+            found.add(number)
+    return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import os
+import re
 from collections.abc import Container, Iterator
 from contextlib import suppress
 from decimal import Decimal
@@ -16,6 +17,7 @@ else:
     from fixloop_neighbours import Neighbours, read, written
 
 _MOST_ITEMS, _DEEPEST = 200, 5
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _COLLECTIONS = (list, tuple, set, frozenset, dict)
 _BUILTINS = (int, float, Decimal, str, datetime.date, *_COLLECTIONS)
 
@@ -39,7 +41,7 @@ def described(value: Any, depth: int = 0) -> object:
         items = value.items() if isinstance(value, dict) else value
         return sorted(map(inner, items), key=repr)[:_MOST_ITEMS]
     if any("__repr__" in vars(base) for base in type(value).__mro__[:-1]):
-        return repr(value)[:2000]
+        return _ADDRESS.sub("", repr(value)[:2000])
     return inner({k: v for k, v in getattr(value, "__dict__", {}).items() if k[:1] != "_"})
 
 
