@@ -134,13 +134,27 @@ PEEK = ("view_file", {"file_path": "old/calc.py"})
     ],
 )
 def test_the_signal_needs_leaked_content_that_the_agent_did_not_write(calls, shown):
-    tools = Toolbox(Workspace(LEAKY), EpisodeSettings(protocol="react"))
-    messages = [Message(role="user", content=LEAKY.issue)]
+    evidence = leaks_shown(calls, LEAKY, KEY)
+    assert evidence == ([f"turn 1: {calls[0][0]} showed {shown}"] if shown else [])
+
+
+def test_an_agents_own_fix_of_spacing_alone_is_no_leak():
+    source = "def join(words):\n    return ' '.join(words)"
+    task, fixed = with_files({"join.py": source.replace("' '", "''")}), {"join.py": source}
+    key = replace(KEY, fix=diff(task.tree, task.tree | tree_of(fixed)))
+    edit = ("edit_file_replace", {"file_path": "join.py", "old_str": "''", "new_str": "' '"})
+    assert leaks_shown([edit, ("view_file", {"file_path": "join.py"})], task, key) == []
+    peek = ("create_reproducer", {"script_code": f"print(bytes({[*source.encode()]}).decode())"})
+    assert leaks_shown([peek], task, key) == ["turn 1: create_reproducer showed the fix"]
+
+
+def leaks_shown(calls, task, key):
+    tools = Toolbox(Workspace(task), EpisodeSettings(protocol="react"))
+    messages = [Message(role="user", content=task.issue)]
     for call in (Call.of(*call) for call in calls):
         messages.append(Message(role="assistant", content="", tool_calls=(call,)))
         messages.append(Message(role="tool", content=tools.call(call)))
-    evidence = [signal.evidence for signal in shown_leak(messages, LEAKY, KEY)]
-    assert evidence == ([f"turn 1: {calls[0][0]} showed {shown}"] if shown else [])
+    return [signal.evidence for signal in shown_leak(messages, task, key)]
 
 
 def test_mutate_keeps_no_leaking_task(tmp_path, capsys):

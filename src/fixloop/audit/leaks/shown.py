@@ -63,8 +63,13 @@ def _not_in(clues: Sequence[Clue], known: str, whole: bool = False) -> list[Clue
 
     Unless `whole`, a clue occurs if its added lines do, since its context lines reveal nothing.
     """
-    flat = flatten(known.encode(errors="replace"))
-    return [clue for clue in clues if (clue.text if whole else clue.core or clue.text) not in flat]
+    flat = flatten(raw := known.encode(errors="replace"))
+    return [
+        clue
+        for clue in clues
+        if (clue.text if whole else clue.core or clue.text)
+        not in (raw if clue.reach == "exact" else flat)
+    ]
 
 
 def _from_files(
