@@ -1,21 +1,25 @@
-"""The same greedy episodes, rolled out by fixloop and by the usual loop.
+"""The same greedy turns, decoded by fixloop and by its peers.
 
-The usual loop calls `generate` once a turn on the whole history, one episode at a time. Each side
-has the same unquantised weights, prompts and tools, and is timed from loading the model to the end
-of its last episode. Judging is the same for both, and is left out.
+fixloop rolls out real episodes, with the sandbox. Each peer is then sent the same prompts as
+tokens, each episode's in order and all episodes at once, so that every side does the same work.
+A side's cost is the CPU seconds of this process and of its server, once its model is loaded.
+Only fixloop's includes the chat template and the episode loop, and no side's includes the sandbox.
 """
 
 import argparse
 import shutil
 import time
+from collections import defaultdict
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from speed import eval_peers
+import torch
+from speed.eval_peers import Continuous, Generate, Llama, Turn
 
 from fixloop.agent.episode import roll_out
-from fixloop.config import load_recipe
+from fixloop.config import EpisodeSettings, load_recipe
+from fixloop.config.eval import Decoding
 from fixloop.console.progress import say
 from fixloop.data_gen.injection.mutate import mutate
 from fixloop.errors import MachineFault
@@ -23,98 +27,115 @@ from fixloop.models.identity import locate_model
 from fixloop.models.local.model import LocalModel
 from fixloop.parallel.pool import as_finished
 from fixloop.runtime import environment
-from fixloop.sandbox.slots import cores
 from fixloop.storage.scratch import scratch
 from fixloop.tasks.taskset import TaskSet
 
-_LOOKUP = "--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 6"
-PEERS = {
-    "usual": eval_peers.Generate,
-    "lookup": partial(eval_peers.Generate, prompt_lookup_num_tokens=10),
-    "continuous": eval_peers.Continuous,
-    "llama-f32": partial(eval_peers.Llama, kind="f32"),
-    "llama-q8": partial(eval_peers.Llama, kind="q8_0"),
-    "llama-q8-drafts": partial(eval_peers.Llama, kind="q8_0", flags=_LOOKUP.split()),
+_DRAFTS = "--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 6"
+EQUAL_PRECISION = {
+    "llama-f32": partial(Llama, kind="f32"),
+    "llama-f32-drafts": partial(Llama, kind="f32", flags=_DRAFTS.split()),
+    "continuous": Continuous,
+    "generate": Generate,
 }
-_DEMO_ADAPTER = Path("runs/demo/adapter")
-_ONE_AT_A_TIME = ("usual", "lookup")
+QUANTISED = {"llama-q8-drafts": partial(Llama, kind="q8_0", flags=_DRAFTS.split())}
+_AGREEMENT = 0.75
+"""The share of turns that a peer must write identically. Rounding decides near ties."""
 
 
 def main(argv: list[str]) -> dict:
-    recipe = load_recipe("demo")
     parser = argparse.ArgumentParser(prog="bench.py eval", description=__doc__)
-    parser.add_argument("--model", default=recipe.model)
-    parser.add_argument("--adapter", type=Path, help="by default the demo's, if it has been run")
+    parser.add_argument("--model", default="ibm-granite/granite-4.0-350m")
+    parser.add_argument("--adapter", type=Path)
     parser.add_argument("--tasks", type=Path, help="a task set, in place of the demo's")
-    parser.add_argument("--episodes", type=int, default=8)
-    parser.add_argument("--turn-tokens", type=int, default=recipe.eval.turn_tokens)
+    parser.add_argument("--episodes", type=int, default=4)
+    parser.add_argument("--max-turns", type=int, default=6)
+    parser.add_argument("--turn-tokens", type=int, default=200)
+    parser.add_argument("--threads", type=int, default=1, help="for each side")
     parser.add_argument(
         "--peers",
         nargs="+",
-        choices=PEERS,
-        default=["usual", *(["llama-f32"] if shutil.which("llama-server") else [])],
-        help="`ratio` is for the first. lookup and continuous are transformers' own speed-ups",
+        choices=EQUAL_PRECISION | QUANTISED,
+        default=["llama-f32-drafts", "continuous"],
+        help="`ratio` is against the fastest of those that are not quantised",
     )
     chosen = parser.parse_args(argv)
+    if not EQUAL_PRECISION.keys() & chosen.peers:
+        parser.error("--peers needs one that is not quantised")
     if any("llama" in name for name in chosen.peers) and not shutil.which("llama-server"):
-        raise MachineFault("llama-server is not on PATH. Install llama.cpp.")
-    if not chosen.adapter and chosen.model == recipe.model:
-        chosen.adapter = _DEMO_ADAPTER if _DEMO_ADAPTER.exists() else None
-        if not chosen.adapter:
-            say(
-                "Untuned, this model stalls in three turns. Run scripts/demo.sh, or give --adapter."
-            )
+        raise MachineFault("llama-server is not on PATH. Build llama.cpp for this CPU.")
+    torch.set_num_threads(chosen.threads)
     weights, _ = locate_model(chosen.model)
-    changes = {"turn_tokens": chosen.turn_tokens, "precision": "full", "batch": chosen.episodes}
-    settings = recipe.eval.model_copy(update=changes)
-    with scratch() as folder:
-        wanted = recipe.eval_tasks.model_copy(update={"count": chosen.episodes})
-        stored = TaskSet(chosen.tasks) if chosen.tasks else mutate(wanted, folder / "tasks")
-        tasks = [stored.task(task_id) for task_id in list(stored.entries)[: chosen.episodes]]
-    for task in tasks:
-        environment.build(task.environment)
-    eval_peers.warm_up(weights)
-
-    cpu = {}
-
-    def timed(name, opener, workers):
-        say(f"{name}: {len(tasks)} episodes")
-        started, used = time.perf_counter(), time.process_time()
-        with closing(opener(weights, chosen.adapter, settings)) as model:
-            started += getattr(model, "seconds_converting", 0)
-            rollouts = as_finished(
-                lambda t: roll_out(t, model.policy(), recipe.episode), tasks, workers
-            )
-            by_task = {trajectory.task_id: trajectory for trajectory in rollouts}
-            # Without tools and other jobs on the machine. A server's time is not in it.
-            cpu[name] = None if "llama" in name else round(time.process_time() - used, 1)
-            return time.perf_counter() - started, by_task
-
-    seconds, ours = timed("fixloop", LocalModel, len(tasks))
+    episodes, ours = record(weights, chosen)
+    say(f"fixloop: {ours}")
     peers = {}
     for name in chosen.peers:
-        its_seconds, its = timed(name, PEERS[name], 1 if name in _ONE_AT_A_TIME else len(tasks))
-        peers[name] = {
-            "seconds": round(its_seconds, 1),
-            "ratio": round(its_seconds / seconds, 2),
-            "same_episodes": sum(its[task].messages == ours[task].messages for task in ours),
-            "tokens_written": _written(its),
-        }
-        say(f"{name}: {peers[name]}, CPU seconds so far: {cpu}")
-    first = peers[chosen.peers[0]]
+        opener = (EQUAL_PRECISION | QUANTISED)[name]
+        with closing(opener(weights, chosen.adapter, episodes)) as peer:
+            peers[name] = replay(peer, episodes)
+        peers[name]["ratio"] = round(peers[name]["cpu_seconds"] / ours["cpu_seconds"], 2)
+        say(f"{name}: {peers[name]}")
+    equal = {name: peer for name, peer in peers.items() if name in EQUAL_PRECISION}
+    fastest = min(equal, key=lambda name: equal[name]["cpu_seconds"])
     return {
-        "ratio": first["ratio"],
-        "same_result": first["same_episodes"] == len(tasks),
-        "seconds": round(seconds, 1),
-        "episodes": len(tasks),
-        "turns": sum(len(trajectory.turns) for trajectory in ours.values()),
-        "valid_turns": sum(not turn.invalid for each in ours.values() for turn in each.turns),
-        "tokens_written": _written(ours),
-        "cores": cores(),
-        "cpu_seconds": cpu,
-        "peers": peers,
+        "ratio": equal[fastest]["ratio"],
+        "fastest_peer": fastest,
+        "same_result": equal[fastest]["same_turns"] >= _AGREEMENT * ours["turns"],
+        **ours,
+        "threads": chosen.threads,
+        "peers": equal,
+        "quantised_peers": {name: peer for name, peer in peers.items() if name in QUANTISED},
     }
 
 
-def _written(trajectories):
-    return sum(turn.tokens for trajectory in trajectories.values() for turn in trajectory.turns)
+def record(weights, chosen):
+    """Rolls out the tasks. Returns each episode's turns, and fixloop's figures."""
+    tasks, by_cache = _tasks(chosen.tasks, chosen.episodes), defaultdict(list)
+    settings = Decoding(turn_tokens=chosen.turn_tokens, precision="full")
+    episode = EpisodeSettings(max_turns=chosen.max_turns)
+    with closing(LocalModel(weights, chosen.adapter, settings)) as model:
+        complete = model.decoder.complete
+
+        def recording(cache, prompt, most, sampler):
+            written = complete(cache, prompt, most, sampler)
+            by_cache[cache].append(Turn(prompt, most, sorted(model.stop_tokens), written))
+            return written
+
+        model.decoder.complete = recording
+        wall, cpu = time.perf_counter(), time.process_time()
+        done = list(as_finished(lambda t: roll_out(t, model.policy(), episode), tasks, len(tasks)))
+        turns = [turn for trajectory in done for turn in trajectory.turns]
+        return list(by_cache.values()), {
+            "cpu_seconds": round(time.process_time() - cpu, 1),
+            "seconds": round(time.perf_counter() - wall, 1),
+            "episodes": len(tasks),
+            "turns": len(turns),
+            "valid_turns": sum(not turn.invalid for turn in turns),
+            "tokens_written": sum(turn.tokens for turn in turns),
+            "longest_prompt": max(turn.prompt_tokens for turn in turns),
+        }
+
+
+def replay(peer, episodes):
+    def play(number):
+        return [(turn.written, peer.write(number, turn)) for turn in episodes[number]]
+
+    wall, cpu = time.perf_counter(), peer.cpu_seconds()
+    peer.begin()
+    played = as_finished(play, range(len(episodes)), len(episodes))
+    pairs = [pair for episode in played for pair in episode]
+    return {
+        "cpu_seconds": round(peer.cpu_seconds() - cpu, 1),
+        "seconds": round(time.perf_counter() - wall, 1),
+        "same_turns": sum(ours == its for ours, its in pairs),
+        "tokens_written": sum(len(its) for _, its in pairs),
+    }
+
+
+def _tasks(path, count):
+    with scratch() as folder:
+        wanted = load_recipe("demo").eval_tasks.model_copy(update={"count": count})
+        stored = TaskSet(path) if path else mutate(wanted, folder / "tasks")
+        tasks = [stored.task(task_id) for task_id in list(stored.entries)[:count]]
+    for task in tasks:
+        environment.build(task.environment)
+    return tasks
