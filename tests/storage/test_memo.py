@@ -1,4 +1,4 @@
-from fixloop.storage.memo import MOST_BYTES, remembered
+from fixloop.storage.memo import MOST_BYTES, MOST_SMALL, SMALL, remembered
 
 
 def test_the_least_recently_used_is_forgotten_first():
@@ -21,18 +21,13 @@ def test_eight_large_sources_fit_at_once():
     assert [*map(recall, sources)] == [*map(recall, sources)]
 
 
-def test_sources_are_forgotten_by_their_size_not_their_number():
+def test_small_sources_are_forgotten_by_their_number_and_evict_no_large_one():
     made = []
     recall = remembered(made.append)
-    small = [str(number) for number in range(1000)]
-    for source in small * 2:
+    large, small = "x" * SMALL, [str(number) for number in range(MOST_SMALL + 1)]
+    for source in [large, *small, large, *small[1:], small[0]]:
         recall(source)
-    assert made == small
-    large = [bytes([number]) * (MOST_BYTES // 16) for number in range(17)]
-    made.clear()
-    for source in [*large, *large[1:], large[0], small[0]]:
-        recall(source)
-    assert made == [*large, large[0], small[0]]
+    assert made == [large, *small, small[0]]
 
 
 def test_a_source_over_the_limit_is_still_made_once():

@@ -34,21 +34,22 @@ def slices(
         return []
     try:
         module = module_of(tree, path)
-        return [*_slices(module, path, tuple(scope), tuple(parameters.items()), whole)]
+        if (key := (*scope, *parameters.items(), whole)) not in module.slices:
+            module.slices[key] = _slices(module, path, scope, parameters, whole)
+        return [*module.slices[key]]
     except (SyntaxError, RecursionError):  # A check with no plain form, such as `assertIn(*pair)`.
         return []
 
 
-@lru_cache(maxsize=4096)
 def _slices(
     module: Module,
     path: str,
     scope: Sequence[str],
-    parameters: Sequence[tuple[str, str | None]],
+    parameters: Mapping[str, str | None],
     whole: bool,
 ) -> tuple[str, ...]:
     found = []
-    for block in blocks(module, scope, dict(parameters)):
+    for block in blocks(module, scope, parameters):
         steps = unrolled([part for s in block for part in one_name_each(s, path)], module)
         found += [_script(cut, module) for cut in _cuts(steps, whole)]
     return tuple(script for script in dict.fromkeys(found) if script)

@@ -1,7 +1,7 @@
 """Reads a test module as if its conftest files and helper modules were written into it."""
 
 import ast
-from collections.abc import Container, Iterator
+from collections.abc import Container, Hashable, Iterator
 from functools import lru_cache
 from pathlib import PurePosixPath
 
@@ -16,6 +16,8 @@ class Module:
 
     def __init__(self, path: str, sources: dict[str, bytes]) -> None:
         self._sources = sources
+        self.slices: dict[Hashable, tuple[str, ...]] = {}
+        """The scripts that have been cut from its tests. They are forgotten with it."""
         self._read: set[str] = set()
         above = [str(folder / "conftest.py") for folder in reversed(PurePosixPath(path).parents)]
         self.statements = [s for file in (*above, path) for s in self._flatten(file)]
