@@ -76,7 +76,7 @@ def given(kind: type["Record"], flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def refuse_two_servers(flags: dict[str, Any]) -> None:
-    if flags["engine"] and flags.get("base_url"):
+    if flags.get("engine") and flags.get("base_url"):
         raise BadInput("--engine is for a local model, and --base-url names a server. Give one.")
 
 
