@@ -1,5 +1,7 @@
 import json
 import runpy
+import subprocess
+import sys
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from pathlib import Path
@@ -7,89 +9,85 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from gpu import train
+from speed.architectures import gemma
+from speed.random_models import random_base, random_step
 from speed.train import race
-from speed.trainers import PEERS, Lap
+from speed.trainers import Lap, parity
 
 from fixloop.train.kernels import attention
 
 pytestmark = pytest.mark.model
+SCRIPT = Path(__file__).parents[2] / "scripts/gpu_check.py"
 
 
 @pytest.fixture
-def script(monkeypatch):
+def main(monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")  # The script sets it, and this puts it back.
-    return runpy.run_path(str(Path(__file__).parents[2] / "scripts/gpu_check.py"))
+    return runpy.run_path(str(SCRIPT))["main"]
 
 
-def test_the_tiny_mode_runs_every_part(script, capsys):
-    assert script["main"](["--tiny"]) == 0
-    result = json.loads(capsys.readouterr().out)
-    assert set(result["parity"]) == {"llama", "gemma4"}
-    assert result["benchmark"]["same_result"] and result["benchmark"]["shared_prefix"] > 0.1
-    assert set(result["benchmark"]["trainers"]) == {"fixloop", *PEERS}
-    assert [row["tokens_per_second"] > 0 for row in result["gemma_4_31b"]["lengths"]] == [True] * 3
+def test_the_tiny_mode_runs_every_part(main, capsys):
+    assert main(["--tiny"]) == 0
+    parts = json.loads(capsys.readouterr().out)["parts"]
+    assert parts["train"]["gradient_difference"] < 1e-4
+    assert parts["decode"]["batches"]["4"]["written_tokens_per_second"] > 0
+    assert len(parts["commands"]["grpo"]["reward"]) == 2
 
 
-def test_a_kernel_that_forgets_the_window_fails_it(script, monkeypatch):
+def test_a_bare_machine_runs_what_it_can_and_names_the_rest():
+    missing = ["pydantic", "trl", "bitsandbytes", "datasets", "cachetools", "uv", "pytest"]
+    start = f"import runpy, sys; sys.modules |= dict.fromkeys({missing})"
+    code = f"{start}; runpy.run_path({str(SCRIPT)!r}, run_name='__main__')"
+    ended = subprocess.run([sys.executable, "-c", code, "--tiny"], capture_output=True, text=True)
+    assert ended.returncode == 3, ended.stderr
+    parts = json.loads(ended.stdout)["parts"]
+    assert parts.pop("attention")["passed"]
+    assert all("is not installed" in part["not_run"] for part in parts.values())
+
+
+def test_a_kernel_that_forgets_the_window_fails_it(monkeypatch):
     def kernel(query, key, value, window, scale):
         return attention.banded_attention(query, key, value, key.shape[1], scale)
 
     monkeypatch.setattr(attention, "choose", lambda *_: kernel)
-    model = partial(script["random_base"], script["gemma"](2, 64))
-    assert not script["parity"](model, script["step"](1, 64))["passed"]
+    assert not parity(partial(random_base, gemma(2, 64)), random_step(1, 64))["passed"]
 
 
-def test_the_peer_is_the_fastest_that_has_the_memory(script):
+def test_the_peer_is_the_fastest_that_has_the_memory():
     errors = {"trl-padded": torch.OutOfMemoryError(), "trl": BrokenProcessPool()}
 
     def run(function, name, *given):
-        if function is script["parity"]:
+        if function is parity:
             return {"passed": True}
         if name in errors:
             raise errors[name]
         return Lap(2 if name == "trl-padding-free" else 4, 1, 1, "cpu", 1, np.ones(2))
 
-    result = race(None, [script["step"](2, 64)], None, run=run)
+    result = race(None, [random_step(2, 64)], None, run=run)
     assert (result["peer"], set(result["skipped"])) == ("trl-padding-free", set(errors))
 
 
-@pytest.fixture
-def faked(script, monkeypatch):
-    """Runs the script with parts that pass at once, except for those given."""
-
-    def main(**parts):
-        passing = {
-            "parity": lambda *_: {"passed": True},
-            "race": lambda *_, run: {"same_result": True},
-            "lap": lambda *_, gradient: Lap(1, 1, 1, "cpu", 1, None),
-        }
-        for name, part in (passing | parts).items():
-            monkeypatch.setitem(script["main"].__globals__, name, part)
-        return script["main"](["--tiny"])
-
-    return main
-
-
-@pytest.mark.parametrize("part", ["parity", "race", "lap"])
-def test_a_part_that_crashes_fails_it_and_leaves_the_others_results(faked, part, capsys):
-    assert faked(**{part: lambda *_, **__: 1 / 0}) == 1
-    result = json.loads(capsys.readouterr().out)
-    found = result["parity"]["llama"], result["benchmark"], result["gemma_4_31b"]["lengths"][0]
-    assert sum("ZeroDivisionError" in row.get("error", "") for row in found) == 1
+def test_a_part_that_crashes_fails_it_and_the_next_still_runs(main, monkeypatch, capsys):
+    monkeypatch.setattr(train, "lap", lambda *_: 1 / 0)
+    assert main(["--tiny", "train", "attention"]) == 1
+    parts = json.loads(capsys.readouterr().out)["parts"]
+    assert "ZeroDivisionError" in parts["train"]["error"] and parts["attention"]["passed"]
 
 
 @pytest.mark.parametrize(
-    ("planned", "fitting", "code"), [(100, 100, 0), (100, 99, 1), (300, 256, 1), (0, 0, 1)]
+    ("fitting", "peers_loss", "passed"), [(128, 1, True), (127, 1, False), (128, 1.1, False)]
 )
-def test_some_length_must_fit_and_all_that_are_planned_to(faked, planned, fitting, code):
-    def lap(name, model, steps, settings, gradient):
+def test_what_is_planned_must_fit_and_agree_with_trl(monkeypatch, fitting, peers_loss, passed):
+    def lap(name, model, steps, settings):
         if len(steps[0][0].ids) > fitting:
             raise torch.OutOfMemoryError
-        return Lap(1, 1, 1, "cpu", 1, None)
+        return Lap(1, 1, 1, "cpu", 1 if name == "fixloop" else peers_loss, np.ones(2))
 
-    assert faked(lap=lap, plan=lambda _: {"longest_that_fits": planned}) == code
+    monkeypatch.setattr(train, "lap", lap)
+    assert train.check(tiny=True)["passed"] == passed
 
 
-def test_without_a_card_it_says_so(script, monkeypatch):
+def test_without_a_card_it_says_so(main, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert script["main"]([]) == 3
+    assert main([]) == 3
