@@ -155,11 +155,10 @@ def _search(
             name = pick.candidate.id
             if name not in stored and name not in ahead:
                 tasks = _look_ahead(settings.count - balance.total, pool.workers, len(trees))
-                due = balance.due(tasks)
-                picks = _worth_a_start([pick, *balance.likely(tasks, ahead)], due)
-                written = drafts.write(picks, trees)
+                written = drafts.write([pick, *balance.likely(tasks, ahead)], trees)
                 ahead |= {row.id: row for row in written if isinstance(row, Dropped)}
                 likely = [each for each in written if isinstance(each, Pick)]
+                due = balance.due(tasks)
                 jobs = [(job[0], pool.submit(job)) for job in _jobs(likely, due, pool.workers)]
                 results = [(row, trees[at]) for at, job in jobs for row in job.result()]
                 made = [(row, tree) for row, tree in results if isinstance(row, Made)]
@@ -183,19 +182,10 @@ def _search(
 def _look_ahead(wanted: int, workers: int, projects: int) -> int:
     """How many of the tasks that are still wanted to try for at once.
 
-    Each result changes the later picks, so only a small share is likely to be needed.
+    Each result changes the later picks, so some tries are wasted. But starting a project's
+    validator costs more than most bugs do.
     """
-    return min(wanted, max(wanted // 6, 2 * workers), BATCH * max(workers, projects) // 2)
-
-
-def _worth_a_start(picks: Sequence[Pick], due: Counter[tuple[str, int]]) -> list[Pick]:
-    """The picks of the first pick's project, and of any other that has little in hand.
-
-    Starting the validator costs more than most bugs do, so a few picks wait for company.
-    """
-    untried = Counter(pick.project for pick in picks)
-    untried.subtract(project for _, project in due.elements())
-    return [p for p in picks if p.project == picks[0].project or untried[p.project] >= 0]
+    return min(wanted, max(wanted // 2, 2 * workers), BATCH * max(workers, projects) // 2)
 
 
 def _labelled(made: Made) -> Made:
