@@ -52,7 +52,7 @@ def serve_tests() -> None:
         if not pyc or pyc[:16] != _header(_read(str(source))):
             return plain(source, *more)  # type: ignore[arg-type]
         code = marshal.loads(pyc[16:])
-        _imp._fix_co_filename(code, str(source))
+        _imp._fix_co_filename(code, str(source))  # type: ignore[attr-defined]
         return code
 
     if pycs:
