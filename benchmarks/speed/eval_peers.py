@@ -3,7 +3,6 @@
 import threading
 import time
 from contextlib import ExitStack
-from itertools import takewhile
 from typing import NamedTuple
 
 import httpx2
@@ -14,6 +13,7 @@ from llama import llama_server
 
 from fixloop.models.convert.gguf import convert_weights, find_converter
 from fixloop.models.local.adapters import adapted
+from fixloop.models.local.cache import shared_length
 from fixloop.models.local.loading import load_base, load_tokenizer
 from fixloop.storage.scratch import scratch
 
@@ -35,8 +35,8 @@ def _context(episodes):
 
 
 def _shared_prefix(episodes):
-    places = zip(*(turns[0].prompt for turns in episodes), strict=False)
-    return [tokens[0] for tokens in takewhile(lambda tokens: len({*tokens}) == 1, places)]
+    prompts = [turns[0].prompt for turns in episodes]
+    return prompts[0][: shared_length(*prompts)]
 
 
 class Generate:

@@ -14,6 +14,7 @@ from fixloop.models.local import attention, parity
 from fixloop.models.local.cache import KVCache
 from fixloop.models.local.decoder import Decoder
 from fixloop.models.local.decoders import PlainDecoder, open_decoder
+from fixloop.models.local.linears import pack_linears
 from fixloop.models.local.sampling import Sampler
 from support.models import FAMILIES, family_model, tiny_model
 
@@ -121,6 +122,26 @@ def test_the_parity_check_finds_a_fault_that_no_setting_declares(fault, monkeypa
 
 def test_a_large_model_is_checked_from_its_configuration_alone():
     assert parity.obstacle(transformers.Qwen3Config(dtype="bfloat16")) is None
+
+
+@pytest.mark.parametrize(
+    ("stored", "scale", "fits"),
+    [
+        ("bfloat16", 1, True),
+        ("float32", 1, False),
+        ("bfloat16", 1e-5, False),
+        ("bfloat16", 1e7, False),
+    ],
+)
+@torch.inference_mode()
+def test_weights_are_kept_in_half_precision_only_if_that_loses_nothing(stored, scale, fits):
+    torch.manual_seed(0)
+    model, x = torch.nn.Sequential(torch.nn.Linear(64, 96)), torch.randn(1, 5, 64)
+    model[0].weight.copy_((model[0].weight * scale).to(getattr(torch, stored)))
+    expected = model(x)
+    pack_linears(model)
+    assert model[0].is_half == (fits and torch.backends.quantized.engine == "x86")
+    assert (model(x) - expected).norm() < 1e-6 * expected.norm()
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import transformers
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from fixloop.models.local.cache import KVCache
+from fixloop.models.local.cache import KVCache, shared_length
 
 NAME = "fixloop_episodes"
 _ALIGNMENT = 16
@@ -25,6 +25,8 @@ class Pass:
     def __init__(self, work: Sequence[tuple[KVCache, Sequence[int]]]) -> None:
         self.work = work
         self.counts = [len(new) for _, new in work]
+        self.prefix = shared_length(*(cache.tokens for cache, _ in work)) if len(work) > 1 else 0
+        """How many cached tokens all the episodes begin with."""
         self._masks: dict[tuple[int, int, int | None, int], Tensor] = {}
 
     def run(self, model: Any, scored: Sequence[int]) -> Tensor:
@@ -74,16 +76,44 @@ def attend(
     rows = query.view(groups, share, total, size).transpose(1, 2).reshape(1, groups, -1, size)
     queries = rows.split([count * share for count in episodes.counts], 2)
     news = torch.cat([key, value]).split(episodes.counts, 2)
-    outputs = []
+    # A CPU waits on memory, so it reads the prefix once. A GPU waits on kernel launches.
+    prefix = episodes.prefix if query.is_cpu and not sliding_window else 0
+    parts = []
     for (cache, tokens), asked, new in zip(episodes.work, queries, news, strict=True):
         held, count = cache.extend(module, new, sliding_window), len(tokens)
-        mask = (
-            episodes.mask(count, held.shape[2], sliding_window, share, new) if count > 1 else None
-        )
-        keys, values = held.chunk(2)
-        outputs.append(scaled_dot_product_attention(asked, keys, values, mask, scale=scaling))
-    output = torch.cat(outputs, 2).view(groups, total, share, size)
+        seen = held.shape[2] - prefix
+        mask = episodes.mask(count, seen, sliding_window, share, new) if count > 1 else None
+        parts.append((asked, held, mask))
+    if prefix:
+        output = _attend_after_prefix(rows, parts, prefix, scaling)
+    else:
+        outputs = [
+            scaled_dot_product_attention(asked, held[:1], held[1:], mask, scale=scaling)
+            for asked, held, mask in parts
+        ]
+        output = torch.cat(outputs, 2)
+    output = output.reshape(groups, total, share, size)
     return output.transpose(0, 1).reshape(1, total, heads, size), None
+
+
+def _attend_after_prefix(
+    rows: Tensor,
+    parts: Sequence[tuple[Tensor, Tensor, Tensor | None]],
+    prefix: int,
+    scaling: float | None,
+) -> Tensor:
+    """Attends to the prefix for all episodes at once, and then to the rest of each one's cache.
+
+    The two results are weighted by their softmax denominators, whose logarithms the kernel returns.
+    """
+    kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
+    common, common_total = kernel(rows, *parts[0][1][:, :, :prefix].chunk(2), scale=scaling)
+    rests = [
+        kernel(asked, *held[:, :, prefix:].chunk(2), attn_mask=mask, scale=scaling)
+        for asked, held, mask in parts
+    ]
+    own, own_total = (torch.cat(each, 2) for each in zip(*rests, strict=True))
+    return own.lerp(common, (common_total - own_total).sigmoid().to(own.dtype)[..., None])
 
 
 transformers.AttentionInterface.register(NAME, attend)

@@ -9,6 +9,14 @@ REWIND = 512
 """Tokens that a sliding-window layer keeps before its window, so that a turn can be re-encoded."""
 
 
+def shared_length(*texts: Sequence[int]) -> int:
+    """The length of the prefix that all the texts have."""
+    # Whatever the first and the last in order share, those between them share too.
+    first, last = min(map(list, texts)), max(map(list, texts))
+    pairs = enumerate(zip(first, last, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), len(first))
+
+
 class KVCache:
     def __init__(self) -> None:
         self.tokens: list[int] = []
@@ -19,8 +27,7 @@ class KVCache:
 
     def reusable_for(self, tokens: Sequence[int]) -> int:
         """The length of the prefix shared with `tokens`, if decoding can resume from there."""
-        pairs = enumerate(zip(self.tokens, tokens, strict=False))
-        shared = next((at for at, (a, b) in pairs if a != b), min(len(self.tokens), len(tokens)))
+        shared = shared_length(self.tokens, tokens)
         return shared if shared >= self._shortest else 0
 
     def cut(self, length: int) -> None:
