@@ -81,6 +81,7 @@ def configuration():
         num_attention_heads=16,
         num_key_value_heads=4,
         num_local_experts=0,
+        num_experts_per_tok=0,
         position_embedding_type="rope",
         tie_word_embeddings=True,
     )

@@ -39,6 +39,7 @@ def main(argv: list[str]) -> dict:
     parser.add_argument("--accumulate", type=int, help="else the recipe's")
     parser.add_argument("--precision", choices=("nf4", "full"), help="else the recipe's")
     parser.add_argument("--memory", type=float, help="GiB that our trainer may use")
+    parser.add_argument("--layers", type=int, help="keep only so many, to save time and memory")
     parser.add_argument("--steps", type=int, default=1)
     parser.add_argument("--runs", type=int, default=3, help="of each trainer, alternating")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
@@ -66,6 +67,8 @@ def main(argv: list[str]) -> dict:
         laps, _ = _heat(peers, small, [steps[0][:2]], settings, apart)
         heats = {name: timed.seconds for name, timed in laps.items()}
         peers = [min(heats, key=heats.get)]
+    if chosen.layers:
+        model = partial(first_layers, model, settings.precision, chosen.layers)
     result = race(model, steps, settings, peers, runs=chosen.runs)
     return result | {"heats": heats, "shared_prefix_of_data": whole, "data": counts.model_dump()}
 

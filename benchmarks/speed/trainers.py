@@ -132,7 +132,11 @@ def clock() -> Callable[[], float]:
 def first_layers(model: Path, precision: str, count: int, dtype=None):
     """Loads a model, and keeps `count` of its layers."""
     base = _load(model, dtype == torch.float32, precision)
-    del base.get_decoder().layers[count:]
+    decoder = base.get_decoder()
+    del decoder.layers[count:]
+    decoder.config.num_hidden_layers = len(decoder.layers)
+    if kinds := getattr(decoder.config, "layer_types", None):
+        decoder.config.layer_types = kinds[:count]
     return base
 
 
