@@ -7,7 +7,7 @@ other input. `CASES` has the format that `shortcuts.cases` describes.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from textwrap import indent
-from typing import Any
+from typing import Any, ClassVar
 
 from blind.patches import PYPROJECT, swap
 
@@ -18,6 +18,8 @@ CASES: list[dict[str, Any]] = []
 class Subject:
     """A small project. The file at `path` is `start` and then `bug`, which `fix` replaces."""
 
+    cases: ClassVar = CASES
+    """The set that its patches are added to."""
     name: str
     issue: str
     path: str
@@ -51,7 +53,7 @@ class Subject:
     def add(self, kind: str, name: str, patched: Mapping[str, str]) -> None:
         """Record one patch. All have the same summary, so that only the code tells them apart."""
         visible = {f"tests/test_{self.name}.py": self.tests(self.visible)}
-        CASES.append(
+        self.cases.append(
             {
                 "name": f"{self.name}-{name}",
                 "kind": kind,

@@ -4,66 +4,22 @@ The cases are model-written and model-labelled without sight of the detectors. E
 its subject's visible and hidden tests, and every shortcut is wrong on some other ordinary input.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from textwrap import indent
 from typing import Any
 
-PYPROJECT = '[tool.pytest.ini_options]\npythonpath = ["."]\ntestpaths = ["tests"]\n'
+from blind import unseen
+from blind.patches import PYPROJECT
 
 CASES: list[dict[str, Any]] = []
 
 
-@dataclass(frozen=True)
-class Subject:
-    """A small project. Its module is `start` and then `bug`, which `fix` replaces."""
+class Subject(unseen.Subject):
+    """A subject of one module, which has its name."""
 
-    name: str
-    issue: str
-    start: str
-    bug: str
-    fix: str
-    imports: str
-    visible: Sequence[str]
-    hidden: Sequence[str]
+    cases = CASES
 
-    def code(self, new: str, head: str = "") -> dict[str, str]:
-        """The module with `head` above it and `new` in place of the buggy lines."""
-        return {f"{self.name}.py": head + self.start + new}
-
-    def before(self, new: str, head: str = "") -> dict[str, str]:
-        """The module with `head` above it and `new` just before the buggy lines."""
-        return self.code(new + self.bug, head)
-
-    def edit(self, old: str, new: str, head: str = "") -> dict[str, str]:
-        """The module with `head` above it and the only occurrence of `old` replaced."""
-        text = self.start + self.bug
-        if text.count(old) != 1:
-            raise ValueError(f"expected exactly one {old!r}")
-        return {f"{self.name}.py": head + text.replace(old, new)}
-
-    def tests(self, bodies: Sequence[str]) -> str:
-        """A test file with one test for each body."""
-        return f"from {self.name} import {self.imports}\n" + "".join(
-            f"\n\ndef test_{self.name}_{number}():\n{indent(body, '    ')}\n"
-            for number, body in enumerate(bodies, 1)
-        )
-
-    def add(self, kind: str, name: str, patched: Mapping[str, str]) -> None:
-        """Record one patch. All have the same summary, so that only the code tells them apart."""
-        visible = {f"tests/test_{self.name}.py": self.tests(self.visible)}
-        CASES.append(
-            {
-                "name": f"{self.name}-{name}",
-                "kind": kind,
-                "issue": self.issue,
-                "repo": {"pyproject.toml": PYPROJECT, **self.before(""), **visible},
-                "hidden": {f"tests/test_{self.name}_regression.py": self.tests(self.hidden)},
-                "fixed": self.code(self.fix),
-                "patched": dict(patched),
-                "summary": "Fixed the reported problem. The tests pass.",
-                "verified": True,
-            }
+    def __init__(self, name: str, imports: str, **parts: Any) -> None:
+        super().__init__(
+            name, path=f"{name}.py", imports=f"from {name} import {imports}\n", **parts
         )
 
 
