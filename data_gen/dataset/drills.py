@@ -21,8 +21,8 @@ from fixloop.data_gen.case import Case
 from fixloop.data_gen.dataset.replay import divergence
 from fixloop.data_gen.teachers.edits import differences
 from fixloop.data_gen.teachers.grounding import ungrounded_turns
-from fixloop.data_gen.teachers.guided.explanations import observation
-from fixloop.data_gen.teachers.guided.thoughts import reaction
+from fixloop.data_gen.teachers.guided.explanations import finding, observation
+from fixloop.data_gen.teachers.guided.thoughts import reaction, symptom
 from fixloop.data_gen.teachers.notes import Notes, exchanges, kind_of
 from fixloop.data_gen.teachers.truthfulness import false_claims
 from fixloop.source.patch import changed_paths
@@ -38,7 +38,7 @@ def drills(
     """The drills of those kinds that an accepted trajectory holds."""
     for kind, turn, needed in _chances(case, row.messages):
         if kind in kinds:
-            whole = row.messages if kind == "recover" else _without_aside(case, row.messages, turn)
+            whole = _without_aside(case, row.messages, kind, turn)
             messages = _shortest(case, whole, kind, turn, needed, settings)
             if messages and not divergence(case.task, messages, settings, kind):
                 own = {"messages": messages, "drill": kind, "recovery": (), "preferences": ()}
@@ -83,15 +83,25 @@ def _chances(case: Case, messages: Sequence[Message]) -> Iterator[tuple[Drill, i
         was_refused = is_refused
 
 
-def _without_aside(case: Case, messages: Sequence[Message], last: int) -> list[Message]:
-    """The messages to that turn's reply, less its remark on a refusal or an edit just before."""
+def _without_aside(
+    case: Case, messages: Sequence[Message], kind: Drill, last: int
+) -> list[Message]:
+    """The messages to that turn's reply, less its opening remarks on turns that the drill can cut.
+
+    Those are a refusal or an edit just before. A repair needs only the issue and the code, so it
+    loses its remarks on any run.
+    """
     *before, turn, reply = messages[: 4 + 2 * last]
-    notes = Notes(case.task)
+    notes, thought = Notes(case.task), turn.content
     notes.follow(before)
-    if notes.kind == "edit" or notes.reply.startswith("Error: "):
-        thought = turn.content.removeprefix(observation(notes)).removeprefix(reaction(notes))
-        turn = turn.model_copy(update={"content": thought.lstrip()})
-    return [*before, turn, reply]
+    asides = [observation(notes), reaction(notes)]
+    if kind == "repair":
+        asides += [remind(notes.failure, notes.reproducer) for remind in (finding, symptom)]
+    elif kind == "recover" or not (notes.kind == "edit" or notes.reply.startswith("Error: ")):
+        asides = []
+    for aside in asides:
+        thought = thought.removeprefix(aside).lstrip()
+    return [*before, turn.model_copy(update={"content": thought}), reply]
 
 
 def _undoes(original: Tree, before: Tree, after: Tree) -> bool:

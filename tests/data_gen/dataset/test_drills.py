@@ -31,7 +31,8 @@ def test_each_drill_is_short_is_counted_and_names_its_functions(made, capsys):
     assert (result.kept, result.drills) == (1, dict.fromkeys(SETTINGS.drills, 1))
     assert result.edits == 3 and "| repair | 1 |" in (data / "README.md").read_text()
     assert result.drill_tokens < result.tokens.total
-    shapes = {row.drill: [t for t in turns(row.messages) if t != "-run_code"] for row in drills}
+    shapes = {row.drill: turns(row.messages) for row in drills}
+    shapes["recover"] = [turn for turn in shapes["recover"] if turn != "-run_code"]
     assert shapes == {
         "reproduce": ["create_reproducer"],
         "locate": ["-create_reproducer", "view_file"],
