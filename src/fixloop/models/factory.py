@@ -85,6 +85,8 @@ def settled(
 ) -> tuple[dict[str, Any], EvalSettings]:
     """A local model's precision and engine: as an output stores them, and as settings."""
     stored, engine = recorded_precision(choice, settings, begun), chosen_engine(settings, begun)
+    if not begun:  # Or the output would be begun, and bound to an engine that is missing.
+        require_installed(engine)
     stored |= {} if engine == "builtin" else {"engine": engine}
     return stored, settings.model_copy(update={"precision": stored["weights"], "engine": engine})
 
@@ -148,6 +150,6 @@ def open_model(
     else:
         from fixloop.models.engines.model import EngineModel
 
-        local = EngineModel(engine, weights, revision, adapter, decoding, choice.calls)
+        local = EngineModel(engine, weights, revision, adapter, decoding, choice.calls, base_cache)
     with closing(local):
         yield local

@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -26,6 +27,7 @@ from fixloop.models.engines.parity import PLACES, require_parity
 from fixloop.models.engines.server import serving
 from fixloop.models.engines.vllm import Vllm
 from fixloop.models.factory import open_model, settled
+from fixloop.models.local.base_cache import BaseModelCache
 from fixloop.storage.scratch import scratch
 from support import vllm
 from support.models import conversation, family_tokenizer, save_family
@@ -116,6 +118,15 @@ def test_a_run_scores_no_fault_and_resumes_on_its_engine(server, base, tmp_path)
         Call.of("search_code", {"query": "def add"}),
     )
     assert (run.identity["engine"], run.identity["precision"]) == ("vllm", "full weights, on vllm")
+    assert "--max-model-len auto" in server["command"]  # The model's own may not fit.
+
+
+def test_a_base_that_an_earlier_run_loaded_is_freed_for_the_server(server, base):
+    server.replies()
+    cache = BaseModelCache()
+    loaded = weakref.ref(cache.base(Path(base.model), quantized=False))
+    with open_model(base, SETTINGS, cache):
+        assert loaded() is None
 
 
 def test_an_output_of_the_built_in_decoder_names_no_engine(base):
@@ -128,6 +139,8 @@ def test_a_missing_program_gets_the_command_that_installs_it(engine, command, ba
     monkeypatch.setenv("PATH", "")
     with pytest.raises(OutOfReach, match=f"{command} install"), ExitStack() as stack:
         stack.enter_context(open_model(base, Decoding(engine=engine)))
+    with pytest.raises(OutOfReach, match=f"{command} install"):  # Before an output is begun.
+        settled(base, EvalSettings(engine=engine), {})
 
 
 def test_the_server_outlives_the_thread_that_started_it(server, base):
@@ -168,6 +181,17 @@ def test_llama_cpp_rounds_only_nf4_further_to_fit_a_gpu(precision, kind, tmp_pat
     assert about["precision"] == f"{precision} weights, {kind} on llama.cpp"
 
 
+def test_llama_cpp_sets_aside_a_long_context_only_if_it_was_asked_for(tmp_path, monkeypatch):
+    monkeypatch.setattr(llama_cpp, "find_converter", lambda *_: tmp_path)
+    monkeypatch.setattr(llama_cpp.LlamaCpp, "_base", lambda *_: tmp_path)
+    for asked, size in [(True, 2**18), (False, 2**16)]:
+        terms = Serving(tmp_path, "", {}, None, "full", 2**18, 1, {}, Decoding(), asked)
+        command = (engine := llama_cpp.LlamaCpp(terms)).launch(tmp_path).command
+        assert command[command.index("--ctx-size") + 1] == size
+    with pytest.raises(MachineFault, match="room for 65,537 tokens"):
+        engine.write(None, [1], 2**16, 0)
+
+
 def test_vllm_applies_an_adapter_to_nf4_unless_it_may_miss_gemmas_values(
     server, tmp_path, monkeypatch
 ):
@@ -192,6 +216,7 @@ def test_vllm_applies_an_adapter_to_nf4_unless_it_may_miss_gemmas_values(
         (0.05, 0.01, 1, None),
         (0.05, 2, 0.5, "this adapter"),
         (0.05, 0.5, 0, "this adapter"),
+        (0.3, 0.5, 0, "this adapter"),
         (2, 2, 1, "this model"),
         (float("nan"), 2, 1, "this model"),
     ],
@@ -202,6 +227,7 @@ def test_parity_allows_rounding_and_no_more(noise, effect, applied, refused):
     tuned = [[score + draw(0, effect) for score in row] for row in base]
 
     def likeliest(prompt, is_tuned):
+        draw = random.Random(f"{prompt} {bool(is_tuned * applied)}").gauss  # Rounding repeats.
         pairs = enumerate(zip(base[len(prompt) - 1], tuned[len(prompt) - 1], strict=True))
         return {t: a + is_tuned * applied * (b - a) + draw(0, noise) for t, (a, b) in pairs}
 

@@ -7,6 +7,7 @@ import re
 import shutil
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import psutil
@@ -17,6 +18,7 @@ from llama import llama_server
 from safetensors.torch import load_file, save_file
 
 from fixloop import api
+from fixloop.agent.calls import write_turn
 from fixloop.agent.episode import roll_out, system_prompt
 from fixloop.agent.policy import action
 from fixloop.config import EpisodeSettings, EvalSettings
@@ -28,6 +30,7 @@ from fixloop.models.chat import Chat
 from fixloop.models.engines import llama_cpp
 from fixloop.models.factory import open_model
 from fixloop.models.local.cache import KVCache
+from fixloop.models.served import model as served_model
 from fixloop.train.export import ExportSettings, export
 from support.calc import Scripted
 from support.models import (
@@ -89,13 +92,22 @@ def exported(root):
 
 
 def test_a_served_export_is_given_the_trained_prompt_and_writes_the_trained_turns(
-    tmp_path, tmp_path_factory
+    tmp_path, tmp_path_factory, monkeypatch
 ):
     folder, _, taught, tokenizer = exported(tmp_path_factory.getbasetemp())
     with llama_server(folder / "out/model-f16.gguf", "-c", 4096, *ALONE) as url:
         served = ["--base-url", url, "--model", "tuned", "--style", folder / "out"]
         fixloop_json("eval", folder / "tasks", *served, "--protocol", "bash", "-o", tmp_path)
+        # The model was not taught text calls, so a grammar makes it write one.
+        wanted, as_text = taught.messages[4], Chat(tokenizer, calls="text")
+        forced = {"grammar": f"root ::= {json.dumps(write_turn(wanted))}", "temperature": 0}
+        monkeypatch.setattr(served_model, "sampling", lambda *_: forced)
+        choice = ModelChoice(model="tuned", base_url=url)
+        with closing(served_model.ServedModel(choice, Decoding(), as_text.style)) as model:
+            acted = model.policy().act(taught.messages[:4])
 
+    assert (acted.thought, acted.call, acted.quirks) == ("So.", wanted.tool_calls[0], ())
+    assert acted.prompt_tokens == len(as_text.prompt(taught.messages[:4]))
     [played] = (episode.trajectory for episode in load_run(tmp_path).episodes.values())
     assert played.messages == taught.messages
     chat = Chat(tokenizer)

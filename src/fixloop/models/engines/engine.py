@@ -27,6 +27,8 @@ class Serving:
     stop_tokens: Mapping[int, str]
     """The tokens that end a turn, each with its name."""
     sampling: Decoding
+    whole_context: bool = True
+    """Whether memory must be set aside for all of `context`. If not, a long episode may fail."""
 
 
 class Engine(Protocol):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fixloop.console.progress import say
-from fixloop.errors import BadInput
+from fixloop.errors import BadInput, MachineFault
 from fixloop.models.convert.gguf import GgufType, convert_adapter, convert_weights, find_converter
 from fixloop.models.convert.merge import merge
 from fixloop.models.engines.engine import LIKELIEST, Serving
@@ -31,7 +31,8 @@ class LlamaCpp:
         # GGUF has no NF4, and its own 4-bit types would move the weights as far again as NF4 did.
         is_tight = serving.precision == "nf4" and not fits_unquantised(serving.weights)
         self._kind: GgufType = "q8_0" if is_tight else "bf16"
-        self._free = max(serving.context, min(serving.context * serving.batch, CACHE_TOKENS))
+        usual = min(serving.context * serving.batch, CACHE_TOKENS)
+        self._size = self._free = max(serving.context, usual) if serving.whole_context else usual
         self._freed = threading.Condition()
 
     def launch(self, private: Path) -> Launch:
@@ -39,8 +40,8 @@ class LlamaCpp:
         command = ["llama-server", "--model", self._base(converter)]
         command += ["--lora", self._lora(converter, serving.adapter)] if serving.adapter else []
         command += ["--host", LOOPBACK, "--port", port, "--offline", "--no-webui"]
-        command += ["--ctx-size", self._free, "--parallel", serving.batch]
-        is_shared = self._free < serving.context * serving.batch
+        command += ["--ctx-size", self._size, "--parallel", serving.batch]
+        is_shared = self._size < serving.context * serving.batch
         command += ["--kv-unified" if is_shared else "--no-kv-unified"]
         # It is sent tokens, but would refuse to start with a template that it cannot parse.
         command += ["--no-jinja", "--chat-template", "chatml", "--threads", cpu_threads()]
@@ -80,6 +81,11 @@ class LlamaCpp:
     @contextmanager
     def _room(self, tokens: int) -> Iterator[None]:
         """Waits for room in the KV cache. When it overflows, the server fails every request."""
+        if tokens > self._size:
+            raise MachineFault(
+                f"A turn needs room for {tokens:,} tokens, and llama.cpp has {self._size:,}. "
+                "Start a new run with --context-tokens, which it sets aside."
+            )
         with self._freed:
             self._freed.wait_for(lambda: self._free >= tokens)
             self._free -= tokens

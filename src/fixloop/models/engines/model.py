@@ -35,9 +35,12 @@ class EngineModel(LocalModel):
         adapter: Path | None,
         settings: Decoding,
         calls: Calls | None = None,
+        base_cache: BaseModelCache | None = None,
     ) -> None:
         self._name, self._revision, self.most_episodes = name, revision, None
-        super().__init__(folder, adapter, settings, calls)
+        # A model's own context can need more memory than its weights do.
+        self._whole_context = settings.context_tokens is not None
+        super().__init__(folder, adapter, settings, calls, base_cache)
 
     def _load(
         self,
@@ -51,8 +54,10 @@ class EngineModel(LocalModel):
             raise BadInput(f"{folder} states no context length. Give --context-tokens.")
         batch = settings.batch if isinstance(settings, EvalSettings) else 1
         stops = {token: self.chat.decode([token]) for token in sorted(self.stop_tokens)}
-        terms = adapter, precision, context, batch, stops, settings
+        terms = adapter, precision, context, batch, stops, settings, self._whole_context
         self._engine = _ENGINES[name](Serving(folder, self._revision, self.config, *terms))
+        if base_cache:  # An earlier run may have used the built-in decoder.
+            base_cache.clear()
         question, scores = self.chat.question(*QUESTION)[: context - 1], None
         if adapter or precision == "nf4":
             scores = log_probabilities(folder, adapter, precision == "nf4", question, PLACES)

@@ -29,14 +29,18 @@ def require_parity(
 ) -> None:
     """Raises unless the server's error with the adapter is about as small as without it."""
     prompts = [question[: len(question) - back] for back in reversed(range(PLACES))]
-    noise = _distance([likeliest(prompt, False) for prompt in prompts], base)
+    plain = [likeliest(prompt, False) for prompt in prompts]
+    noise = _distance(plain, base)
     if not noise <= _BASE_ERROR:
         raise _refusal(engine, "this model", noise)
     if tuned is not None:
         served = [likeliest(prompt, True) for prompt in prompts]
         local = [{t: row[t] for t in tokens} for tokens, row in zip(served, tuned, strict=True)]
-        allowed = _NOISE * noise + _EFFECT * _distance(local, base) + _FLOOR
-        if not (error := _distance(served, tuned)) <= allowed:
+        effect = _distance(local, base)
+        # Rounding cannot excuse a server that answers exactly as it does without the adapter.
+        is_ignored = served == plain and effect > _FLOOR
+        error = _distance(served, tuned)
+        if is_ignored or not error <= _NOISE * noise + _EFFECT * effect + _FLOOR:
             raise _refusal(engine, "this adapter", error)
 
 

@@ -37,7 +37,9 @@ class Vllm:
         command += ["--served-model-name", "base", "--language-model-only"]
         # By default it samples by the model's generation_config, such as a repetition penalty.
         command += ["--generation-config", "vllm", "--enable-prefix-caching"]
-        command += ["--max-model-len", serving.context, "--max-num-seqs", serving.batch]
+        # With a number, or with none, it does not start unless an episode of that length fits.
+        command += ["--max-model-len", serving.context if serving.whole_context else "auto"]
+        command += ["--max-num-seqs", serving.batch]
         command += ["--quantization", "bitsandbytes"] if serving.precision == "nf4" else []
         if adapter := serving.adapter:
             rank = json.loads(read_text(adapter / "adapter_config.json"))["r"]

@@ -11,11 +11,16 @@ class BaseModelCache:
         self._bases: dict[tuple[Path, bool], Any] = {}
 
     def base(self, weights: Path, quantized: bool) -> Any:
-        from fixloop.models.local.loading import free_memory, load_base, require_memory
+        from fixloop.models.local.loading import load_base, require_memory
 
         if (weights, quantized) not in self._bases:
-            self._bases.clear()
-            free_memory()
+            self.clear()
             require_memory(weights)
             self._bases[weights, quantized] = load_base(weights, quantized=quantized)
         return self._bases[weights, quantized]
+
+    def clear(self) -> None:
+        from fixloop.models.local.loading import free_memory
+
+        self._bases.clear()
+        free_memory()
