@@ -19,7 +19,7 @@ from fixloop.errors import FixloopError, OutOfReach
 from fixloop.models.local.batch import PASS_MEMORY, cache_bytes, episodes_within
 from fixloop.models.local.loading import WEIGHTS_SHARE
 from fixloop.models.local.precision import trained_on_nf4
-from fixloop.storage.store import Format, is_finished
+from fixloop.storage.store import begun_with
 from fixloop.train.planning import devices, shapes
 from fixloop.train.planning.devices import GIB, Device
 from fixloop.train.planning.memory import Memory
@@ -36,19 +36,28 @@ class _Stage:
     model: str
     output: Path
     """Its folder, within the run's."""
-    kind: Format
     fit: Callable[[Device], Fit]
+    memory: float | None
+    """The GiB of its `train.memory`."""
+    trains: bool
+
+    def share_of(self, device: Device) -> Device:
+        """The device as this stage has it. `train.memory` can limit training, but not decoding."""
+        given = int(self.memory * GIB) if self.memory else device.memory
+        return replace(device, memory=given if self.trains else max(given, device.memory))
 
 
 def plan_recipe(recipe: Recipe, gpu_memory: float | None = None) -> RecipePlan:
     """Sizes a recipe for this device or a card of `gpu_memory` GiB, and for the usual cards."""
-    here = devices.card(gpu_memory) if gpu_memory else devices.detect(recipe.train.memory)
-    sizer, stages = _Sizer(recipe), []
-    first = size_up(recipe.model, sizer.memory(1, here), recipe.training(1), None)
+    sizer, stages, settings = _Sizer(recipe), [], recipe.training(1)
+    card = devices.card(gpu_memory) if gpu_memory else None
+    machine, trains_on = card or devices.detect(), card or devices.detect(settings.memory)
+    first = size_up(recipe.model, sizer.memory(1, trains_on), settings, None)
     for stage in sizer.stages():
         try:
             cards = {size: stage.fit(devices.card(size)) for size in CARDS}
-            stages.append(StagePlan(name=stage.name, here=stage.fit(here), cards=cards))
+            here = stage.fit(card or stage.share_of(machine))
+            stages.append(StagePlan(name=stage.name, here=here, cards=cards))
         except FixloopError as error:
             say(f"plan: {stage.name} is not sized. {error}")
     whole = {"stages": stages, "fits": all(stage.here.fits for stage in stages)}
@@ -56,22 +65,23 @@ def plan_recipe(recipe: Recipe, gpu_memory: float | None = None) -> RecipePlan:
 
 
 def require_fit(recipe: Recipe, folder: Path) -> None:
-    """Refuses a run in `folder` if an unfinished stage of the recipe's own model would not fit.
+    """Refuses a run in `folder` if a stage of the recipe's own model would not fit.
 
+    A stage that has begun is let through: it can no longer change its settings, and may need less.
     A CPU's free memory comes and goes, so there a stage is refused only if no length fits.
     """
-    device, faults = devices.detect(recipe.train.memory), []
+    device, faults = devices.detect(), []
     for stage in _Sizer(recipe).stages():
-        if stage.model != recipe.model or is_finished(folder / stage.output, stage.kind):
+        if stage.model != recipe.model or begun_with(folder / stage.output):
             continue
         with suppress(FixloopError):  # The stage itself reports a model that cannot be read.
-            fit = stage.fit(device)
+            fit = stage.fit(share := stage.share_of(device))
             if not fit.fits and (device.cuda or fit.longest_that_fits < SHORTEST):
-                faults.append(fit.describe_shortage(stage.name))
+                name = f"{stage.name}, which has {share.memory / GIB:.1f} GiB"
+                faults.append(fit.describe_shortage(name))
     if faults:
         raise OutOfReach(
-            f"The recipe does not fit this machine ({device.name}), which has "
-            f"{device.memory / GIB:.1f} GiB for it.\n" + "\n".join(faults) + "\n"
+            f"The recipe does not fit this machine ({device.name}).\n" + "\n".join(faults) + "\n"
             "`fixloop plan --recipe` shows each stage. To try all the same, set train.memory to "
             "a larger number of GiB."
         )
@@ -93,8 +103,9 @@ class _Sizer:
                 yield from self._decoded("teacher", teacher, layout.DATA)
             for number, stage in enumerate(recipe.plan(), 1):
                 output = Path(layout.round_name(number) if number > 1 else "", layout.ADAPTER)
-                name = f"round {number}, {stage.method}"
-                yield _Stage(name, recipe.model, output, "adapter", partial(self._training, number))
+                name, fit = f"round {number}, {stage.method}", partial(self._training, number)
+                limit = recipe.training(number).memory
+                yield _Stage(name, recipe.model, output, fit, limit, trains=True)
         for policy in recipe.policies:
             trained = recipe.train.precision if policy.tuned else None
             yield from self._decoded(f"policy {policy.name}", policy, policy.name, trained)
@@ -153,16 +164,16 @@ class _Sizer:
             asked = settings.model_copy(update={"precision": precision})
             return _decoding(sizes, adapter, asked, settings.batch, device)
 
-        yield _Stage(name, model, Path(output), "trajectories" if name == "teacher" else "run", fit)
+        yield _Stage(name, model, Path(output), fit, self._recipe.train.memory, trains=False)
 
 
 def _decoding(
     sizes: shapes.Shapes, adapter: bool, settings: Decoding, batch: int, device: Device
 ) -> Fit:
     """Sizes a model with one long episode, and finds the batch that the decoder will choose."""
-    # A CPU decodes in float32 at either precision. llama.cpp does not.
-    unpacks = not device.cuda and settings.engine != "llama.cpp"
-    dtype = torch.float32 if unpacks else device.dtype if device.cuda else torch.float16
+    # A CPU decodes in float32 at either precision. llama.cpp does not, but its parity check does.
+    is_light = settings.engine == "llama.cpp" and not adapter and settings.precision != "nf4"
+    dtype = device.dtype if device.cuda else torch.bfloat16 if is_light else torch.float32
     published = sizes.parameters * dtype.itemsize
     is_small = not device.cuda or published <= WEIGHTS_SHARE * device.memory
     precision = settings.precision or ("full" if is_small else "nf4")
@@ -170,7 +181,7 @@ def _decoding(
     tokens = min(settings.context_tokens or LONG_EPISODE, sizes.context)
 
     def weights(precision: Precision) -> int:
-        return held + (sizes.weights if precision == "nf4" and not unpacks else published)
+        return held + (sizes.weights if precision == "nf4" and device.cuda else published)
 
     def peak(tokens: int, precision: Precision = precision) -> int:
         cache = cache_bytes(sizes.cached, tokens, dtype)

@@ -156,9 +156,21 @@ def test_run_refuses_what_does_not_fit_and_each_remedy_is_enough(tmp_path, monke
     later[1]["train"] = shorter
     for keys in (smaller, narrower):
         assert "Cannot download" in refusal(stages=later, eval=keys)
-    with open_output(tmp_path / "out/round-2/adapter", "adapter", {}) as finished:
-        finished.finish({})
+    # A limit on training is a stage's own, and is none on decoding.
+    assert "policy" not in refusal(eval=smaller, train={"memory": 4})
+    later[1]["train"] = {"memory": 80}
+    assert "Cannot download" in refusal(stages=later, eval=smaller)
+    with open_output(tmp_path / "out/round-2/adapter", "adapter", {"data": "short"}):
+        pass  # Begun, and unfinished.
     assert "Cannot download" in refusal(eval=smaller)
+
+
+def test_on_a_cpu_llama_cpp_needs_room_for_the_parity_check_of_an_adapter(monkeypatch):
+    cpu = devices.Device("cpu", False, torch.float32, 24 * devices.GIB, 0)
+    monkeypatch.setattr(devices, "detect", lambda *_: cpu)
+    recipe = with_keys(load_recipe("qwen2.5-coder-7b"), {"eval": {"engine": "llama.cpp"}})
+    *_, untuned, tuned = stages.plan_recipe(recipe).stages
+    assert untuned.here.fits and not tuned.here.fits
 
 
 def test_a_trial_times_the_model_and_hours_grow_with_the_work(model, tmp_path, monkeypatch):
