@@ -47,6 +47,9 @@ def card(monkeypatch):
 
         return made
 
+    # Torch lists its factories once. A list of the stand-ins would break `with torch.device(...)`.
+    with torch.device("cpu"):
+        torch.empty(0)
     for name in FACTORIES:
         monkeypatch.setattr(torch, name, on_meta(getattr(torch, name)))
     monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda _: called_by_fixloop()), False)
