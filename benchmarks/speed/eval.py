@@ -34,6 +34,7 @@ _DRAFTS = "--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-si
 EQUAL_PRECISION = {
     "llama-f32": partial(Llama, kind="f32"),
     "llama-f32-drafts": partial(Llama, kind="f32", flags=_DRAFTS.split()),
+    "llama-f16-drafts": partial(Llama, kind="f16", flags=_DRAFTS.split()),
     "continuous": Continuous,
     "generate": Generate,
 }
@@ -55,7 +56,7 @@ def main(argv: list[str]) -> dict:
         "--peers",
         nargs="+",
         choices=EQUAL_PRECISION | QUANTISED,
-        default=["llama-f32-drafts", "continuous"],
+        default=["llama-f32-drafts", "llama-f16-drafts", "continuous"],
         help="`ratio` is against the fastest of those that are not quantised",
     )
     chosen = parser.parse_args(argv)

@@ -5,6 +5,7 @@ and no episode's cache is copied when another joins or leaves.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -25,9 +26,13 @@ class Pass:
     def __init__(self, work: Sequence[tuple[KVCache, Sequence[int]]]) -> None:
         self.work = work
         self.counts = [len(new) for _, new in work]
-        self.prefix = shared_length(*(cache.tokens for cache, _ in work)) if len(work) > 1 else 0
-        """How many cached tokens all the episodes begin with."""
         self._masks: dict[tuple[int, int, int | None, int], Tensor] = {}
+
+    @cached_property
+    def prefix(self) -> int:
+        """How many cached tokens all the episodes begin with, if there are several."""
+        texts = [cache.tokens for cache, _ in self.work]
+        return shared_length(*texts) if len(texts) > 1 else 0
 
     def run(self, model: Any, scored: Sequence[int]) -> Tensor:
         """Runs the model, and returns the logits at the `scored` positions among the new tokens."""
@@ -77,7 +82,7 @@ def attend(
     queries = rows.split([count * share for count in episodes.counts], 2)
     news = torch.cat([key, value]).split(episodes.counts, 2)
     # A CPU waits on memory, so it reads the prefix once. A GPU waits on kernel launches.
-    prefix = episodes.prefix if query.is_cpu and not sliding_window else 0
+    prefix = 0 if query.is_cuda or sliding_window else episodes.prefix
     parts = []
     for (cache, tokens), asked, new in zip(episodes.work, queries, news, strict=True):
         held, count = cache.extend(module, new, sliding_window), len(tokens)

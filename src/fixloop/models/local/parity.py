@@ -30,6 +30,8 @@ def _failure(config: Any) -> str | None:
     second[:_PREFIX] = first[:_PREFIX]
     try:
         model = miniature(config)
+        for weight in model.get_decoder().parameters():  # As in a 16-bit checkpoint.
+            weight.data = weight.data.half().float()
         with torch.inference_mode():
             model.set_attn_implementation("eager")  # The others may ignore a cap on the scores.
             tokens = torch.tensor([first, second], device=model.device)
