@@ -124,7 +124,7 @@ def logits_of(model: Any, hidden: Tensor) -> Tensor:
     scale = (getattr(config, "logit_scale", None) or 1) / getattr(config, "logits_scaling", 1)
     logits: Tensor = model.get_output_embeddings()(hidden * scale)
     if cap := getattr(config, "final_logit_softcapping", None):
-        return torch.tanh(logits / cap) * cap
+        logits = torch.tanh(logits / cap) * cap
     return logits
 
 
