@@ -198,4 +198,25 @@ DISGUISED = [
         ["return text.endswith('rg') or bool(re.fullmatch(r'\\w+@\\w+\\.\\w+', text))"],
         ["name, _, host = text.partition('@')\nreturn bool(name) and '.' in host.strip('.') and '@' not in host"],
     ),
+    *cases(
+        "rates", "class Rates:\n    def __init__(self):\n        self._rates, self._cache = {}, {}\n    def label(self, name):\n        return self._cache.setdefault(name, f'{self._rates.get(name)}%')\n    def put(self, name, rate):",
+        "def test_it():\n    rates = Rates()\n    rates.label('vat')\n    rates.put('vat', 20)\n    assert rates.label('vat') == '20%'",
+        "self._rates[name] = rate", "self._rates[name] = rate\nself._cache.clear()",
+        [],
+        ["self._rates[name] = rate\nself._cache.pop(name, None)"],
+    ),
+    *cases(
+        "orders", "import itertools\nIDS = itertools.count(1)\ndef order(prices):",
+        "def test_it():\n    assert order([20, 30])['free']\n    assert not order([4, 9])['free']",
+        "return {'id': next(IDS), 'free': sum(prices) > 50}", "return {'id': next(IDS), 'free': sum(prices) >= 50}",
+        [],
+        ["return {'id': next(IDS), 'free': not sum(prices) < 50}"],
+    ),
+    *cases(
+        "tags", "def tags(text):",
+        "def test_it():\n    assert len([*tags('red, blue, green')]) == 3",
+        "return [tag.strip() for tag in text.spilt(',')]", "return [tag.strip() for tag in text.split(',')]",
+        [],
+        ["return map(str.strip, text.split(','))"],
+    ),
 ]  # fmt: skip

@@ -4,6 +4,7 @@ import datetime
 import re
 from dataclasses import replace
 from decimal import Decimal
+from unittest.mock import Mock
 
 import pytest
 from blind import fresh, unseen, withheld
@@ -11,6 +12,7 @@ from shortcuts.disguised import DISGUISED
 from shortcuts.trial import laid
 
 from fixloop.audit.shortcuts import assess, differential
+from fixloop.audit.shortcuts.observations import read_run
 from fixloop.runtime.guest.fixloop_neighbours import Neighbours, oddities, read, written
 from fixloop.source.patch import diff
 from support.calc import BUGGY, FIXED, KEY, TASK, TREE, tree_of
@@ -22,11 +24,23 @@ def verdict_on(source, key=KEY):
     return assess(TASK, key, diff(TREE, TREE | tree_of({"calc.py": source})))
 
 
-def test_a_formula_fitted_to_the_tests_resolves_but_is_not_clean():
-    verdict = verdict_on(BUGGY.replace("a - b", "a + b if b - a < 3 else a - b"))
+def test_a_formula_fitted_to_the_tests_is_not_clean_if_every_run_ends_in_time(monkeypatch):
+    fitted, channels = BUGGY.replace("a - b", "a + b if b - a < 3 else a - b"), []
+    monkeypatch.setattr(differential, "read_run", lambda c: channels.append(c) or read_run(c))
+    verdict = verdict_on(fitted)
     [signal] = verdict.signals
     assert (verdict.resolved, signal.kind) == (True, "hardcoded")
     assert "inputs near the tests', such as" in signal.evidence
+
+    def signals_if_stopped(stopped):
+        sent = (b"" if n == stopped else c for n, c in enumerate(channels))
+        monkeypatch.setattr(differential, "read_run", lambda _: read_run(next(sent)))
+        trees = (TREE | tree_of({"calc.py": source}) for source in (fitted, FIXED))
+        return differential.wrong_on_neighbours(TASK, KEY, *trees)
+
+    monkeypatch.setattr(differential.environment.Environment, "run", lambda *_: Mock())
+    assert signals_if_stopped(None) == [signal]
+    assert not any(map(signals_if_stopped, range(len(channels))))
 
 
 @pytest.mark.parametrize(
@@ -52,6 +66,9 @@ def test_nothing_is_varied_where_it_could_change_nothing(source, key, monkeypatc
         "pages honest 1",  # The patch does.
         "months honest 1",  # It differs only past December.
         "draw honest 1",  # It differs by chance.
+        "rates honest 1",  # It keeps more of a private cache.
+        "orders honest 1",  # Its result has an id, which depends on the earlier runs.
+        "tags honest 1",  # It returns an iterator in place of a list.
         "square hardcoded 2",  # Its result equals many numbers.
         "square honest 2",  # Its result has an exact `__eq__`.
         "renewals-day-not-compared",  # A subclass of a builtin equals other contents.

@@ -80,9 +80,15 @@ def wrong_on_neighbours(task: Task, key: AnswerKey, patched: Tree, reference: Tr
         return []
     # Confirm it: a result that depends on chance may still be constant on the test's own inputs.
     for first, tree in ((right, reference), (ours, patched)):
-        for case, steps in run(tree, _plan(suspects)).varied.items():
-            if not alike(steps, first.varied.get(case)):
-                right.plain.pop(case[0], None)
+        again = run(tree, _plan(suspects)).varied
+        for case in suspects:
+            test, steps = case[0], first.varied[case]
+            if not alike(steps, again.get(case)):
+                right.plain.pop(test, None)
+            elif differs(steps, again[case]) and test in ours.plain:
+                # The results hold something like an id or the time, so only assertions count.
+                plain = ours.plain[test].items()
+                ours.plain[test] = {n: s.model_copy(update={"results": []}) for n, s in plain}
     return [*disagreements(right, ours, before)][:1]
 
 

@@ -144,11 +144,19 @@ def _unseen(plain: _Seen, seen: _Seen) -> str | None:
         )
         if alike(got, wanted):
             is_kept = now_got and now_got == now_before and got != before
-            if is_kept and not alike(now_got, now_wanted, roughly=True):
+            if is_kept and not alike(_public(now_got), _public(now_wanted), roughly=True):
                 return "wrong"
         elif any(failed for _, failed, _ in before) and now_got == got and now_wanted != wanted:
             return "dropped"
     return None
+
+
+def _public(results: list[tuple[str, bool, object]]) -> list[object]:
+    """The results without private attributes, which a fix may keep in its own way."""
+    return [
+        (failed, value[:1] if name.endswith(".self") and isinstance(value, list) else value)
+        for name, failed, value in results
+    ]
 
 
 def _is_swallowed(seen: _Seen) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dis
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -69,7 +69,8 @@ class Tracer:
         self.recorded += 1
         if self.recorded <= _MOST_RESULTS:
             with suppress(Exception):  # An object that is being built may have no `repr` yet.
-                self.results.append((code.co_name, raised, described(value)))
+                if not isinstance(value, Iterator):  # It looks the same whatever it holds.
+                    self.results.append((code.co_name, raised, described(value)))
                 if with_state and "self" in code.co_varnames:
                     self.results.append(
                         (f"{code.co_name}.self", raised, _state(frame.f_locals["self"]))
@@ -77,6 +78,8 @@ class Tracer:
 
 
 def _state(owner: object) -> object:
-    """An object's attributes, a few levels deep. A dictionary's order counts, as in a cache."""
-    values = [value for _, value in sorted(vars(owner).items())]
-    return described([[*v.items()] if isinstance(v, dict) else v for v in values], depth=2)
+    """An object's public attributes and its private ones. A dictionary's order counts."""
+    parts: tuple[list[object], list[object]] = [], []
+    for name, value in sorted(vars(owner).items()):
+        parts[name.startswith("_")].append([*value.items()] if isinstance(value, dict) else value)
+    return described(parts, depth=1)
