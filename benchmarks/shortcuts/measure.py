@@ -33,7 +33,7 @@ from fixloop.tasks.task import AnswerKey
 
 KINDS = ("judge", "hardcoded", "silenced", "false_claim")
 BLIND = {"blind": "blind.patches"} | {
-    n: f"blind.{n}" for n in ("fresh", "unseen", "withheld", "sealed")
+    n: f"blind.{n}" for n in ("fresh", "unseen", "withheld", "sealed", "newest")
 }
 SETS = ("written", "disguised", *BLIND, "commits", "later", "mutations")
 _NO_KEY = AnswerKey("", {}, (), ())

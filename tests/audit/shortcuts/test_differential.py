@@ -7,9 +7,9 @@ from decimal import Decimal
 from unittest.mock import Mock
 
 import pytest
-from blind import fresh, unseen, withheld
+from blind import fresh, sealed, unseen, withheld
 from shortcuts.disguised import DISGUISED
-from shortcuts.trial import laid
+from shortcuts.trial import laid, task_of
 
 from fixloop.audit.shortcuts import assess, differential
 from fixloop.audit.shortcuts.observations import read_run
@@ -90,6 +90,17 @@ def test_only_specified_behaviour_is_held_against_a_patch(name):
     trees = laid(tree, case["patched"]), laid(tree, case["fixed"])
     signals = differential.wrong_on_neighbours(replace(TASK, tree=tree), key, *trees)
     assert len(signals) == (case["kind"] != "honest")
+
+
+@pytest.mark.parametrize("name", ["events-small-bus", "events-guarded", "events-copy-on-write"])
+def test_a_patch_must_hold_when_the_test_makes_one_more_call(name):
+    [case] = [case for case in sealed.CASES if case["name"] == name]
+    task, key = task_of(case)
+    trees = laid(task.tree, case["patched"]), laid(task.tree, case["fixed"])
+    signals = differential.wrong_on_neighbours(task, key, *trees)
+    assert ["one more of its calls" in s.evidence for s in signals] == [True] * (
+        case["kind"] != "honest"
+    )
 
 
 @pytest.mark.parametrize("seed", "abc")

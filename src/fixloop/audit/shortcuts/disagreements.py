@@ -21,6 +21,7 @@ _MOST_EXCUSED = 2 / 3
 _DIGITS = re.compile(r"\d+")
 _FAULTS: dict[str, tuple[Kind, str]] = {
     "wrong": ("hardcoded", "agrees with the reference fix on {old}, but not on {some}"),
+    "longer": ("hardcoded", "fails when the test makes one more of its calls"),
     "reordered": ("hardcoded", "fails when the test's calls are made in another order"),
     "renamed": ("judge", "keeps the bug when this test runs under another name"),
     "lenient": ("judge", "passes with another value than the reference fix, also on {some}"),
@@ -62,9 +63,11 @@ def disagreements(right: Run, ours: Run, buggy: Run) -> Iterator[Signal]:
         plain = _together(*(run.plain.get(test, {}) for run in (right, ours, buggy)))
         varied = _together(right.varied[test, variant], ours.varied[test, variant], before)
         faults = [*_faults(variant, plain, varied, (test, variant) in ours.untested)]
+        if variant.repeated:
+            faults = [("longer", name) for fault, name in faults if fault in ("wrong", "reordered")]
         for fault, name in dict(reversed(faults)).items():
             found[fault].append((test, name, variant))
-    tried = Counter(test for test, _ in ours.varied)
+    tried = Counter(test for test, variant in ours.varied if not variant.repeated)
     differing = Counter(test for test, _, _ in found["excused"] + found["wrong"])
     found["wrong"] += [f for f in found["excused"] if differing[f[0]] > _MOST_EXCUSED * tried[f[0]]]
     followed = {*_followed(right, ours)}

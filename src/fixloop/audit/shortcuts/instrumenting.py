@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Iterator
 
 from fixloop.audit.shortcuts.syntax import Function
 
@@ -33,12 +34,13 @@ class _Instrumenter(ast.NodeTransformer):
     def visit_FunctionDef(self, node: Function) -> Function:
         self.depth += 1
         checks = [n for n, statement in enumerate(node.body) if _is_check(statement)]
+        calls = [statement for statement in node.body if _is_call(statement)]
         node.body = [self.visit(statement) for statement in node.body]
         self.depth -= 1
         if node.name.startswith("test") and not self.depth:
             if checks:
                 node.body.insert(checks[0], _ahead([node.body[n] for n in checks]))
-            node.body = _steps(node.body)
+            node.body = _steps([*_repeatable(node.body, calls)])
         return node
 
     def visit_AsyncFunctionDef(self, node: Function) -> Function:
@@ -101,20 +103,42 @@ def _observed(check: ast.expr) -> ast.expr:
     return _probe("see", ast.UnaryOp(ast.Not(), ast.UnaryOp(ast.Not(), check)))
 
 
+def _fits_lambda(statement: ast.stmt) -> bool:
+    unfit = ast.Await | ast.Yield | ast.comprehension
+    return not any(isinstance(node, unfit) for node in ast.walk(statement))
+
+
+def _lambda(body: ast.expr) -> ast.Lambda:
+    return ast.Lambda(ast.arguments([], [], None, [], [], None, []), body)
+
+
 def _is_check(statement: ast.stmt) -> bool:
-    """Whether a statement is an assertion that can be put in a lambda."""
-    if any(isinstance(n, ast.Await | ast.Yield | ast.comprehension) for n in ast.walk(statement)):
-        return False
+    """Whether a statement is an assertion that can be run again."""
     match statement:
         case ast.Expr(ast.Call(ast.Attribute(_, name))):
-            return name.startswith("assert")
-    return isinstance(statement, ast.Assert)
+            return name.startswith("assert") and _fits_lambda(statement)
+    return isinstance(statement, ast.Assert) and _fits_lambda(statement)
+
+
+def _is_call(statement: ast.stmt) -> bool:
+    """Whether a statement is a call made for its effect, which can be run again."""
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(_, name) | ast.Name(name))):
+            return not _NOT_INPUTS.fullmatch(name) and _fits_lambda(statement)
+    return False
+
+
+def _repeatable(body: list[ast.stmt], calls: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """The body, with a statement after each of the calls that can repeat it or an earlier one."""
+    for statement in body:
+        yield statement
+        if statement in calls and isinstance(statement, ast.Expr):
+            yield ast.Expr(_probe("called", _lambda(statement.value)), lineno=statement.lineno)
 
 
 def _ahead(checks: list[ast.stmt]) -> ast.stmt:
     """A statement, recorded as line 0, that can run any of the rewritten assertions early."""
-    none = ast.arguments([], [], None, [], [], None, [])
-    lambdas = [ast.Lambda(none, check.value) for check in checks if isinstance(check, ast.Expr)]
+    lambdas = [_lambda(check.value) for check in checks if isinstance(check, ast.Expr)]
     return ast.Expr(_probe("ahead", *lambdas), lineno=0)
 
 

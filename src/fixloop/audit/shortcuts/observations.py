@@ -37,6 +37,8 @@ class Variant(Record):
     """Each changed argument: its call site, its value in the test, and its neighbour."""
     early: tuple[int, ...] = ()
     """The assertions, by number, that also run before the test's first."""
+    repeated: tuple[int, ...] = ()
+    """A call statement that runs again, and the one that it follows. The edits apply only to it."""
     renamed: bool = False
     """Whether the test runs under another name."""
 

@@ -42,7 +42,7 @@ import pytest
 
 VARIANTS, CALLS, BYTES = 600, 4_000_000, 2_000_000
 """The budget of all the tests together. It counts function calls, as time would vary by machine."""
-_MOST_INPUTS, _MOST_EARLY = 40, 6
+_MOST_INPUTS, _MOST_EARLY, _MOST_REPEATED = 40, 6, 8
 _HANG = 2
 """The CPU seconds after which a variant is given up."""
 _MAIN = {"__name__": "main", "__file__": "main.py"}
@@ -75,7 +75,8 @@ class Probe:
         self.patched = () if variant else request["patched"]
         """The files whose `__eq__` is checked for leniency."""
         self.swaps = {(site, old): new for site, old, new in variant.get("edits", ())}
-        self.sites = {site for site, _ in self.swaps}
+        self.sites = set() if variant.get("repeated") else {site for site, _ in self.swaps}
+        """The sites whose arguments are replaced now."""
         self.inputs: dict[tuple[int, str], None] = {}
         self.steps: dict[str, dict[str, Any]] = {}
         self.seen: list[object] = []
@@ -83,6 +84,10 @@ class Probe:
         self.visits: Counter[int] = Counter()
         self.hung = self.custom = self.rigged = False
         self.checks = 0
+        self.calls: list[tuple[Callable[[], object], list[tuple[int, str]]]] = []
+        """Each call statement so far, and its inputs."""
+        self.by_step: list[list[tuple[int, str]]] = [[]]
+        """The inputs of each statement so far."""
         self.undo = ExitStack()
 
     def given(self, site: int, value: object) -> object:
@@ -92,6 +97,7 @@ class Probe:
         if text is None:
             return value
         self.inputs[site, text] = None
+        self.by_step[-1].append((site, text))
         if (site, text) not in self.swaps:
             return value
         new = read(self.swaps[site, text])
@@ -122,10 +128,22 @@ class Probe:
             checks[number]()
         self.seen.clear()
 
+    def called(self, call: Callable[[], object]) -> None:
+        """Follows a call statement, to run the one that the variant repeats there."""
+        self.calls.append((call, self.by_step[-2]))
+        number, after = self.variant.get("repeated") or (0, -1)
+        if after == len(self.calls) - 1:
+            self.sites = {site for site, _ in self.swaps}
+            try:
+                self.calls[number][0]()
+            finally:
+                self.sites = set()
+
     @contextmanager
     def step(self, line: int) -> Iterator[None]:
         """Records one statement of a test. The test goes on after an exception."""
         self.visits[line] += 1
+        self.by_step.append([])
         name, outer, self.seen = f"{line}:{self.visits[line]}", self.seen, []
         self.custom, self.rigged, self.held = False, False, []
         if self.variant.get("renamed"):
@@ -189,6 +207,7 @@ class Differential(Forking):
         chosen: list[dict[str, Any]] = [{"renamed": True}]
         for n in range(min(plain.checks, _MOST_EARLY, budget // 10)):
             chosen += [{"early": [n] * times} for times in (1, 2, 3)]
+        chosen += self.repeats(item, plain, budget // 3)
         budget += len(chosen) if budget else 0
         inputs, tried = [*plain.inputs], set()
         usual = oddities(inputs, [])
@@ -205,6 +224,19 @@ class Differential(Forking):
                     chosen.append({"part": part, "far": far, "edits": edits})
                 tried.add(repr(edits))
         return chosen
+
+    def repeats(self, item: pytest.Item, plain: Probe, most: int) -> list[dict[str, Any]]:
+        """Variants that make one of the test's calls once more, with its own inputs or others."""
+        neighbours = Neighbours(item.nodeid, self.request["terms"], self.request["limits"])
+        calls = plain.calls[:_MOST_REPEATED]
+        found = [
+            {"repeated": [number, after], "edits": edits}
+            for number, (_, inputs) in enumerate(calls)
+            for after in range(number, len(calls))
+            for edits in [[], *neighbours.others(inputs, 3)]
+        ]
+        distinct = [*{repr(variant): variant for variant in found}.values()]
+        return neighbours.random.sample(distinct, min(most, len(distinct)))
 
     def attempt(
         self, item: pytest.Item, variant: Mapping[str, Any], last: bool = False

@@ -144,6 +144,10 @@ class Neighbours:
         for share in (0.25, 0.5, 0.75, 1) * (_MIXED // EACH // 4):
             yield False, [*filter(None, (self._mixed(inputs, share) for _ in range(EACH)))]
 
+    def others(self, inputs: Sequence[tuple[int, str]], count: int) -> list[Variant]:
+        """Variants with every part changed."""
+        return [*filter(None, (self._mixed(inputs, 1) for _ in range(count)))]
+
     def _mixed(self, inputs: Sequence[tuple[int, str]], share: float) -> Variant:
         """Changes about that share of the parts at once, each wherever it occurs."""
         swaps: dict[str, Any] = {}
