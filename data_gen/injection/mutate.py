@@ -129,7 +129,8 @@ def fill(
     stored: dict[str, Made | Dropped] = {row.id: row for row in output.resume(REJECTED, Dropped)}
     stored |= {entry.id: Made(entry) for entry in output.resume(TASKS, Entry)}
     done = sum(isinstance(row, Made) for row in stored.values())
-    with Progress("tasks", settings.count, done) as progress:
+    at_once = _look_ahead(settings.count - done, 1, len(injectors))
+    with Progress("tasks", settings.count, done, at_once) as progress:
         for row in _search(injectors, settings, stored, model, objection, drafts or Drafts()):
             output.append(*((TASKS, row.entry) if isinstance(row, Made) else (REJECTED, row)))
             if isinstance(row, Made):
