@@ -27,7 +27,9 @@ def main(monkeypatch):
     return runpy.run_path(str(SCRIPT))["main"]
 
 
-def test_the_tiny_mode_runs_every_part(main, capsys):
+def test_the_tiny_mode_runs_every_part(main, monkeypatch, capsys):
+    # On a CPU with bfloat16, rounding alone would move the gradient by some percent.
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
     assert main(["--tiny"]) == 0
     parts = json.loads(capsys.readouterr().out)["parts"]
     assert parts["train"]["gradient_difference"] < 1e-4
