@@ -1,0 +1,1 @@
+"""Beds, seeds, watering and weather."""

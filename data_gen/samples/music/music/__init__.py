@@ -1,0 +1,1 @@
+"""Notes, chords, rhythm and melodies."""

@@ -1,0 +1,1 @@
+"""Parcel sizes, postage, tracking and delivery."""
