@@ -24,6 +24,11 @@ from fixloop.tasks.task import EnvironmentLock
 MOST_TRIES = 12
 
 
+def patience(seconds: float) -> float:
+    """The time after which a run of a suite that took `seconds` counts as hung."""
+    return 10 + SLOWDOWN * seconds
+
+
 class Settled(NamedTuple):
     """A project's environment after repair, and its test run there."""
 
@@ -45,8 +50,7 @@ class Baseline:
 
     @property
     def patience(self) -> float:
-        """The seconds after which a run of the suite counts as hung."""
-        return 10 + SLOWDOWN * self.seconds
+        return patience(self.seconds)
 
     def summary(self) -> str:
         project = self.project
@@ -125,7 +129,10 @@ def measure(
     with working(again, expected=first.seconds):
         first = with_stable_ids(environment, tree, first)
         files = {*map(file_of, first.passed)} if first.complete else set()
-        second = run_tests(environment, tree, files, first.passed, parameters=True, pristine=tree)
+        limit = patience(first.seconds)
+        second = run_tests(
+            environment, tree, files, first.passed, limit, parameters=True, pristine=tree
+        )
     seconds = second.seconds
     if not (second.passed and second.complete):
         run = second if first.passed and first.complete else first

@@ -40,6 +40,20 @@ def test_a_patch_that_hangs_fails(monkeypatch):
     assert (verdict.resolved, verdict.reason) == (False, "the test run ended early")
 
 
+def test_a_fix_is_not_failed_for_a_test_that_hangs_once(monkeypatch):
+    monkeypatch.setattr(running, "SECONDS", 3)
+    race = f"import time\ndef test_add(): time.time() > {time.time() + 3} or time.sleep(999)"
+    measure = testrun._run
+
+    def timed(*given):  # The reference's run must give no longer limit, however busy the machine.
+        run = measure(*given)
+        return replace(run, seconds=0.59) if run.complete else run
+
+    monkeypatch.setattr(testrun, "_run", timed)
+    patch = diff(TREE, TREE | tree_of({"calc.py": f"# Another fix.\n{FIXED}"}))
+    assert judge(TASK, replace(KEY, hidden=tree_of({"tests/test_add.py": race})), patch).resolved
+
+
 def test_a_time_out_that_the_reference_fix_shares_is_no_verdict(monkeypatch):
     monkeypatch.setattr(testrun, "LONGEST", 0.1)
     with pytest.raises(ReferenceFails, match="the tests do not finish"):
@@ -136,7 +150,7 @@ def test_no_more_sandboxes_run_than_there_are_workers_and_waiting_is_not_counted
         return Result(0, "", b"", None)
 
     def play():
-        built.run("fixloop_script", TREE, {})
+        built.run("fixloop_script", {}, {})  # With no source, no job compiles it first.
         waits.append(time.monotonic() - slots.clock())
 
     monkeypatch.setattr("fixloop.runtime.launcher.run_shared", run)

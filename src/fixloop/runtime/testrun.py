@@ -132,7 +132,8 @@ def run_tests(
 
     A parametrised function in `only` runs all its cases, which `merge` reports as one test.
     Given a `pristine` tree, `seconds` is only the least limit. After a time-out the same tests are
-    timed on that tree, and the run is repeated if `SLOWDOWN` times their time is longer.
+    timed on that tree, and the run is repeated with `SLOWDOWN` times their time. The suite may be
+    slow, or have a race that hangs now and then.
     A project's `first` run notes the imports that fail, limits the time of each test, and draws
     other random numbers.
     """
@@ -163,10 +164,7 @@ def run_tests(
             _endless.add(known)
             return replace(run, pristine_hangs=True)
         _measured[suite] = timed.seconds
-        if tree == pristine:
-            run = timed
-        elif SLOWDOWN * timed.seconds > seconds:
-            run = attempt(tree, SLOWDOWN * timed.seconds, 0)
+        run = timed if tree == pristine else attempt(tree, SLOWDOWN * timed.seconds, 0)
     return run.merging({*only}) if only and merge else run
 
 
