@@ -18,10 +18,11 @@ def open_tasks(name: str) -> TaskSet:
     for manifest in MANIFESTS.glob("*.json"):
         if name == manifest.stem:
             return open_manifest(manifest)
-    if name == "real30":
-        from fixloop.data_gen.sets.real30 import open_real30
+    for manifest in MANIFESTS.glob("*.jsonl"):
+        if name == manifest.stem:
+            from fixloop.data_gen.sets.packaged_real import open_mined
 
-        return open_real30()
+            return open_mined(manifest)
     return TaskSet(Path(name))
 
 

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from fixloop.data_gen.project.sources import is_published
-from fixloop.data_gen.sets import real30
+from fixloop.data_gen.sets.packaged import MANIFESTS
 from fixloop.data_gen.sets.real_pinning import PinnedTask
 from fixloop.source.git import Repository
 from fixloop.source.patch import apply
@@ -22,7 +22,11 @@ def stored_secrets(tasks: TaskSet) -> dict[str, list[str]]:
     A file that the user kept is not reported.
     """
     keep = tasks.result.get("keep", [])
-    public = {pinned.origin.fix_commit for pinned in read_records(real30.MANIFEST, PinnedTask)}
+    public = {
+        pinned.origin.fix_commit
+        for manifest in MANIFESTS.glob("*.jsonl")
+        for pinned in read_records(manifest, PinnedTask)
+    }
     holds_secret = cache(Redactor(keep).learn)
 
     @cache
@@ -37,8 +41,8 @@ def stored_secrets(tasks: TaskSet) -> dict[str, list[str]]:
 
     found = {}
     for name, entry in tasks.entries.items():
-        is_benchmark = entry.origin and entry.origin.fix_commit in public
-        if is_benchmark or is_published(tasks.project(name).source):
+        is_packaged = entry.origin and entry.origin.fix_commit in public
+        if is_packaged or is_published(tasks.project(name).source):
             continue
         task, key = tasks.task(name), tasks.key(name)
         texts = {"the issue": task.issue, "the lock": "\n".join(task.environment.requirements)}

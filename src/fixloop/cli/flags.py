@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Output = Annotated[Path, Option("--output", "-o", help="Where to write.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Tasks = Annotated[str, Argument(help="A task set's folder, bench50, heldout70 or real30.")]
+Tasks = Annotated[str, Argument(help="A task set's folder, or a name such as bench50.")]
 OneRun = Annotated[Path, Argument(help="A folder that `eval` or `grade` wrote.")]
 Protocol = Annotated[str | None, Option(help="tfd, react or bash. Default: the adapter's, or tfd.")]
 Tools = Annotated[

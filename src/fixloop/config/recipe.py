@@ -25,6 +25,7 @@ from fixloop.errors import BadInput
 from fixloop.storage.store import Record
 
 BENCHMARKS = ("bench50", "heldout70", "real30")
+_PACKAGED = (*BENCHMARKS, "mined12")
 _SHAPE = {"rank", "alpha", "target_modules"}
 
 
@@ -201,7 +202,7 @@ def load_recipe(name: str) -> Recipe:
         if isinstance(tasks, MutateSettings):
             return tasks.model_copy(update={"sources": tuple(map(locate, tasks.sources))})
         if isinstance(tasks, str):
-            return tasks if tasks in BENCHMARKS else locate(tasks)
+            return tasks if tasks in _PACKAGED else locate(tasks)
         return tuple(map(located, tasks)) if isinstance(tasks, tuple) else tasks
 
     def located_model(choice: ModelChoice) -> ModelChoice:

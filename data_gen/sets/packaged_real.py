@@ -1,4 +1,4 @@
-"""`real30`: thirty mined bugs, built from their manifest on first use."""
+"""The packaged sets of mined bugs, each built from its manifest on first use."""
 
 import fcntl
 from pathlib import Path
@@ -13,26 +13,24 @@ from fixloop.storage.cache import section
 from fixloop.storage.store import digest, open_output, read_records
 from fixloop.tasks.taskset import TaskSet
 
-MANIFEST = Path(__file__).parents[1] / "manifests" / "real30.jsonl"
 
-
-def open_real30(manifest: Path = MANIFEST) -> TaskSet:
-    """Opens `real30`, building it if needed from the clones in $FIXLOOP_CLONES, or from GitHub."""
-    identity = digest(__version__, manifest.read_bytes())
-    folder = section("real30") / identity
+def open_mined(manifest: Path) -> TaskSet:
+    """Opens a set, building it if needed from the clones in $FIXLOOP_CLONES, or from GitHub."""
+    name, identity = manifest.stem, digest(__version__, manifest.read_bytes())
+    folder = section(name) / identity
     with folder.with_suffix(".lock").open("w") as guard:
         fcntl.flock(guard, fcntl.LOCK_EX)  # A second command waits for the first to build it.
-        with open_output(folder, "tasks", {"real30": identity}) as output:
+        with open_output(folder, "tasks", {name: identity}) as output:
             if output.manifest.result is None:
-                say("Building real30. This is done once.")
-                _build([*read_records(manifest, PinnedTask)], Recorder(output, pinned=True))
+                say(f"Building {name}. This is done once.")
+                _build(name, [*read_records(manifest, PinnedTask)], Recorder(output, pinned=True))
     return TaskSet(folder)
 
 
-def _build(pinned: list[PinnedTask], recorder: Recorder) -> None:
+def _build(name: str, pinned: list[PinnedTask], recorder: Recorder) -> None:
     clones = {repo: find_clone([repo]) for repo in sorted({each.origin.repo for each in pinned})}
     todo = [each for each in pinned if each.id not in recorder.kept]
-    with Progress("real30", len(pinned), len(recorder.kept)) as progress:
+    with Progress(name, len(pinned), len(recorder.kept)) as progress:
         for made in in_order(lambda each: rebuild(each, clones[each.origin.repo]), todo):
             recorder.add(made)
             progress.advance()

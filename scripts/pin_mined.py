@@ -1,4 +1,4 @@
-"""Writes the manifest of `real30` from task sets that `tasks mine` made.
+"""Writes the manifest of a packaged set, such as `real30`, from task sets that `tasks mine` made.
 
 It takes the tasks that have a reproducer, newest first and from each set in turn. The
 repositories come from $FIXLOOP_CLONES, or else from GitHub.
@@ -9,15 +9,15 @@ from itertools import zip_longest
 from pathlib import Path
 
 from fixloop.data_gen.real.clones import find_clone
-from fixloop.data_gen.sets.real30 import MANIFEST
+from fixloop.data_gen.sets.packaged import MANIFESTS
 from fixloop.data_gen.sets.real_pinning import pin
 from fixloop.tasks.taskset import TaskSet
-
-COUNT = 30
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name")
+    parser.add_argument("count", type=int)
     parser.add_argument("sets", nargs="+", type=Path)
     parser.add_argument("--skip", action="append", default=[], help="A commit to leave out.")
     arguments = parser.parse_args()
@@ -29,12 +29,13 @@ def main() -> None:
         ]
         for tasks in map(TaskSet, arguments.sets)
     ]
-    chosen = [pair for turn in zip_longest(*usable) for pair in turn if pair][:COUNT]
-    if len(chosen) < COUNT:
+    chosen = [pair for turn in zip_longest(*usable) for pair in turn if pair][: arguments.count]
+    if len(chosen) < arguments.count:
         parser.error(f"only {len(chosen)} tasks have a reproducer")
     pinned = [pin(tasks, entry.id, find_clone([entry.origin.repo])) for tasks, entry in chosen]
     pinned.sort(key=lambda task: (task.origin.repo, task.origin.created_at))
-    MANIFEST.write_text("".join(f"{t.model_dump_json(exclude_defaults=True)}\n" for t in pinned))
+    lines = (f"{task.model_dump_json(exclude_defaults=True)}\n" for task in pinned)
+    (MANIFESTS / f"{arguments.name}.jsonl").write_text("".join(lines))
 
 
 if __name__ == "__main__":
