@@ -115,7 +115,7 @@ class Job:
     def load_base(self) -> Any:
         from fixloop.models.local.loading import load_base
 
-        return load_base(self.weights, quantized=self.settings.precision == "nf4")
+        return load_base(self.weights, quantized=self.settings.precision == "nf4", trains=True)
 
     def fit(self, trainer: Any, chat: Chat, counts: Callable[[], Counts]) -> Trained:
         """Trains from the last checkpoint or the parent, and saves the adapter."""

@@ -81,7 +81,7 @@ def _load(model: Path | Callable, float32: bool = False, precision: str = "nf4")
     device, dtype = loading.device_and_dtype()
     choice = device, torch.float32 if float32 else dtype
     with patch.object(loading, "device_and_dtype", return_value=choice):
-        return loading.load_base(model, quantized=precision == "nf4")
+        return loading.load_base(model, quantized=precision == "nf4", trains=True)
 
 
 def parity(model: Path | Callable, examples: list) -> dict:

@@ -22,6 +22,7 @@ from fixloop.errors import BadInput, MachineFault
 from fixloop.models.chat import Chat
 from fixloop.models.factory import identify
 from fixloop.models.local import loading
+from fixloop.models.local.adapters import adapted
 from fixloop.models.local.model import LocalModel
 from fixloop.models.local.precision import default_precision
 from fixloop.storage.store import open_input, open_output
@@ -226,6 +227,15 @@ def test_lora_on_chosen_modules_of_unquantised_weights(data, model, tmp_path):
     assert open_input(tmp_path / "merged", "export").settings["base"] == "original"
     with pytest.raises(BadInput, match="no upproj to adapt, only down_proj, gate_proj"):
         train(data, str(model), tmp_path / "typo", TrainSettings(target_modules=("upproj",)))
+
+
+def test_a_cpu_with_bfloat16_trains_published_weights_in_it_and_decodes_in_float32(
+    model, monkeypatch
+):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    base = loading.load_base(model, quantized=False, trains=True)
+    decoded = adapted(base, None), loading.load_base(model, quantized=False)
+    assert [each.dtype for each in (base, *decoded)] == [torch.bfloat16, *[torch.float32] * 2]
 
 
 def test_after_kill_9_it_resumes_to_the_same_weights(data, model, unbroken, tmp_path, monkeypatch):

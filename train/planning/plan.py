@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from fixloop.config import TrainSettings
 from fixloop.console.progress import say
 from fixloop.errors import FixloopError
@@ -60,8 +58,6 @@ def find_config(model: str) -> tuple[Any, Path | None]:
 
 def memory_for(config: Any, settings: TrainSettings, device: Device) -> Memory:
     """The estimator for the settings' method and precision."""
-    if settings.precision == "full" and not device.cuda:  # As `load_base` loads it.
-        device = replace(device, dtype=torch.float32)
     sizes = shapes.measure(config, settings, device.dtype)
     if settings.method == "grpo":
         return GrpoMemory(sizes, device, min(settings.batch, settings.accumulate))

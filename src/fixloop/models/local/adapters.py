@@ -19,9 +19,10 @@ def adapted(base: Any, adapter: Path | None) -> Any:
     model = _sharing_weights(base)
     on_cpu = not next(model.parameters()).is_cuda
     if on_cpu and getattr(model, "hf_quantizer", None):
-        # A CPU would unpack the same 4-bit weights again for every token. Float32, because
-        # merging into bfloat16 would round much of an adapter away.
-        model = model.dequantize(torch.float32).float()
+        # A CPU would unpack the same 4-bit weights again for every token.
+        model = model.dequantize(torch.float32)
+    if on_cpu:  # Merging into bfloat16 would round much of an adapter away.
+        model = model.float()
     if adapter:
         before = _probe(model)
         tuned = _attach(model, adapter)

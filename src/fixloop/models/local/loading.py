@@ -60,7 +60,8 @@ def import_bitsandbytes() -> Any:
     return bitsandbytes
 
 
-def load_base(folder: Path, *, quantized: bool = True) -> Any:
+def load_base(folder: Path, *, quantized: bool = True, trains: bool = False) -> Any:
+    """Loads a model. Unless it `trains`, a CPU gets published weights in float32, to decode."""
     bitsandbytes = import_bitsandbytes()  # Imported late: slow, and a tokenizer needs none.
     is_export = (folder / MANIFEST).is_file()
     if quantized and is_export and open_input(folder, "export").settings["base"] == "nf4":
@@ -71,7 +72,7 @@ def load_base(folder: Path, *, quantized: bool = True) -> Any:
     # It is the default on an H100. It plans anew for each shape, and each sequence has its own.
     torch.backends.cuda.enable_cudnn_sdp(False)
     device, dtype = device_and_dtype()
-    if not quantized and device.type == "cpu":
+    if device.type == "cpu" and not (quantized or trains):
         dtype = torch.float32
     quantization = transformers.BitsAndBytesConfig(
         load_in_4bit=True,
