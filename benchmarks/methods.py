@@ -1,6 +1,6 @@
 """Compares the training methods at equal CPU time, from one adapter, on validation tasks.
 
-    python benchmarks/methods.py FOLDER [--recipe demo] [--model MODEL] [--minutes 5]
+    python benchmarks/methods.py FOLDER [--recipe RECIPE] [--model MODEL] [--minutes 6]
 
 SFT on some of the recipe's training tasks makes the adapter `start`. Each method then goes on from
 it, on the other tasks, until it has used `--minutes` of CPU time, making its data included. Its
@@ -168,14 +168,15 @@ def main():
     )
     add = parser.add_argument
     add("folder", type=Path)
-    add("--recipe", default="demo", help="It has one table each of train_tasks and eval_tasks.")
+    recipe = str(Path(__file__).with_suffix(".toml"))
+    add("--recipe", default=recipe, help="It has one table each of train_tasks and eval_tasks.")
     add("--model", help="In place of the recipe's.")
-    add("--minutes", type=float, default=5, help="CPU minutes for each method.")
+    add("--minutes", type=float, default=6, help="CPU minutes for each method.")
     add("--start-minutes", type=float, default=20, help="CPU minutes for `start`.")
     add("--from", dest="parent", type=Path, help="An adapter that `start` goes on from.")
     add("--tasks", type=int, default=84, help="Training tasks in all.")
     add("--method-tasks", type=int, default=24, help="Those that `start` leaves to the methods.")
-    add("--validation-tasks", type=int, default=24, help="Tasks to score on.")
+    add("--validation-tasks", type=int, default=36, help="Tasks to score on.")
     add("--sft-rate", type=float, default=7e-4, help="The supervised methods' learning rate.")
     add("--rl-rate", type=float, default=1e-4, help="DPO's and GRPO's learning rate.")
     add("--group-size", type=int, default=4, help="GRPO's rollouts in a step.")
