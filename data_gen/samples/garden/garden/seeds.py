@@ -2,31 +2,26 @@
 
 
 def is_viable(packed: int, year: int, shelf_life: int) -> bool:
-    """Say whether a packet is still worth sowing."""
     age = year - packed
     return 0 <= age <= shelf_life
 
 
 def sowing_depth(size: int, needs_light: bool) -> int:
-    """Return how many millimetres of soil should cover a seed."""
     if needs_light:
         return 0
     return min(size * 2, 50)
 
 
 def sowing_weeks(first: int, last: int, every: int) -> list[int]:
-    """List the weeks of repeat sowings, up to the last."""
     weeks = range(first, last + 1, every)
     return list(weeks)
 
 
 def empty_cells(tray: list[str]) -> int:
-    """Count the cells, drawn as dots, where nothing came up."""
     return sum(row.count(".") for row in tray)
 
 
 def plant_label(genus: str, species: str, variety: str) -> str:
-    """Write a botanical name, with its variety in quotes."""
     label = f"{genus.capitalize()} {species.lower()}"
     if variety:
         label += f" '{variety}'"
@@ -34,6 +29,5 @@ def plant_label(genus: str, species: str, variety: str) -> str:
 
 
 def seeds_to_swap(mine: list[str], theirs: list[str]) -> list[str]:
-    """List the seeds that we have and a neighbour lacks."""
     spare = set(mine) - set(theirs)
     return sorted(spare)

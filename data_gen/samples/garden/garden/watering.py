@@ -2,20 +2,17 @@
 
 
 def water_needed(target: int, rainfall: list[int]) -> int:
-    """Return the millimetres that the week's rain left short."""
     shortfall = target - sum(rainfall)
     return max(shortfall, 0)
 
 
 def should_water(moisture: int, rain_due: bool) -> bool:
-    """Water dry soil, but wait for rain unless it is parched."""
     if moisture < 10:
         return True
     return moisture < 30 and not rain_due
 
 
 def days_since_rain(rainfall: list[int]) -> int:
-    """Count the dry days at the end of the record."""
     days = 0
     for rain in reversed(rainfall):
         if rain > 0:
@@ -25,14 +22,12 @@ def days_since_rain(rainfall: list[int]) -> int:
 
 
 def fill_barrel(level: int, inflow: int, capacity: int) -> tuple:
-    """Return the barrel's new level and the litres spilled."""
     total = level + inflow
     stored = min(total, capacity)
     return stored, total - stored
 
 
 def drip_minutes(litres: int, drippers: int, hourly: int) -> int:
-    """Return how long a drip line runs to deliver the water."""
     flow = drippers * hourly
     if flow == 0:
         raise ValueError("no water is flowing")

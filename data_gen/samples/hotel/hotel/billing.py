@@ -2,19 +2,16 @@
 
 
 def room_charge(rate: int, nights: int) -> int:
-    """Price a stay in which every seventh night is free."""
     free = nights // 7
     return rate * (nights - free)
 
 
 def city_tax(ages: list[int], nights: int) -> int:
-    """Charge each adult two euros a night, for up to five."""
     adults = sum(age >= 18 for age in ages)
     return 2 * adults * min(nights, 5)
 
 
 def cancellation_fee(rate: int, nights: int, notice: int) -> int:
-    """Charge nothing, one night or all, by the days of notice."""
     if notice >= 7:
         return 0
     if notice >= 1:
@@ -23,7 +20,6 @@ def cancellation_fee(rate: int, nights: int, notice: int) -> int:
 
 
 def minibar_bill(stocked: dict, left: dict, prices: dict) -> int:
-    """Charge for whatever has gone from the minibar."""
     bill = 0
     for item, count in stocked.items():
         taken = count - left.get(item, 0)
@@ -32,7 +28,6 @@ def minibar_bill(stocked: dict, left: dict, prices: dict) -> int:
 
 
 def settle_deposit(bill: int, deposit: int) -> str:
-    """Say what changes hands when the guest checks out."""
     owed = bill - deposit
     if owed == 0:
         return "settled"

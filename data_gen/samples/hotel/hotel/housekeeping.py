@@ -2,25 +2,21 @@
 
 
 def needs_linen(nights: int, leaving: bool) -> bool:
-    """Change the sheets every third night and on departure."""
     due = nights > 0 and nights % 3 == 0
     return leaving or due
 
 
 def cleaning_minutes(beds: int, leaving: bool) -> int:
-    """Estimate the time that one room takes."""
     base = 30 if leaving else 10
     return base + 5 * beds
 
 
 def cleaning_order(dirty: list, arriving: list, asleep: list) -> list:
-    """Start where guests are due, and leave sleepers alone."""
     rooms = [room for room in dirty if room not in asleep]
     return sorted(rooms, key=lambda room: (room not in arriving, room))
 
 
 def share_work(minutes: list[int], staff: int) -> list[int]:
-    """Give each job, longest first, to the least busy cleaner."""
     if staff < 1:
         raise ValueError("nobody is on duty")
     loads = [0] * staff
@@ -31,7 +27,6 @@ def share_work(minutes: list[int], staff: int) -> list[int]:
 
 
 def towels_for(guests: int, pool: bool) -> dict[str, int]:
-    """Count out a room's towels, with hand towels shared."""
     towels = {"bath": guests, "hand": (guests + 1) // 2}
     if pool:
         towels["pool"] = guests

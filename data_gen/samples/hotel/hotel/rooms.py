@@ -2,32 +2,27 @@
 
 
 def room_number(floor: int, door: int) -> int:
-    """Number a room, so that door 4 on floor 2 is 204."""
     if not 1 <= door <= 99:
         raise ValueError("door out of range")
     return floor * 100 + door
 
 
 def rooms_on_floor(rooms: list[int], floor: int) -> list[int]:
-    """List one floor's rooms in corridor order."""
     found = [room for room in rooms if room // 100 == floor]
     return sorted(found)
 
 
 def sleeps(doubles: int, singles: int, sofa_bed: bool) -> int:
-    """Count the guests that a room has beds for."""
     places = doubles * 2 + singles
     return places + 1 if sofa_bed else places
 
 
 def best_room(beds: dict[int, int], guests: int) -> int | None:
-    """Pick the smallest room that sleeps the whole party."""
     suitable = [room for room in beds if beds[room] >= guests]
     return min(suitable, key=beds.get, default=None)
 
 
 def adjoining_pair(free: list[int]) -> tuple | None:
-    """Find two free rooms side by side, two numbers apart."""
     for room in sorted(free):
         if room + 2 in free:
             return room, room + 2

@@ -4,7 +4,6 @@ from itertools import pairwise
 
 
 def transpose(melody: list[int], semitones: int) -> list[int]:
-    """Shift a melody up or down, within the MIDI range."""
     shifted = [pitch + semitones for pitch in melody]
     if any(not 0 <= pitch <= 127 for pitch in shifted):
         raise ValueError("pitch out of range")
@@ -12,14 +11,12 @@ def transpose(melody: list[int], semitones: int) -> list[int]:
 
 
 def can_sing(melody: list[int], low: int, high: int) -> bool:
-    """Say whether a melody lies within a singer's range."""
     if not melody:
         return True
     return min(melody) >= low and max(melody) <= high
 
 
 def contour(melody: list[int]) -> str:
-    """Spell each move as up, down or repeat."""
     moves = ""
     for before, after in pairwise(melody):
         if after == before:
@@ -30,12 +27,10 @@ def contour(melody: list[int]) -> str:
 
 
 def count_leaps(melody: list[int]) -> int:
-    """Count the moves wider than a whole tone."""
     return sum(abs(after - before) > 2 for before, after in pairwise(melody))
 
 
 def tie_notes(melody: list[int]) -> list[tuple]:
-    """Join repeated notes into pairs of pitch and length."""
     tied = []
     for pitch in melody:
         if tied and tied[-1][0] == pitch:

@@ -2,7 +2,6 @@
 
 
 def tidy_postcode(text: str) -> str:
-    """Write a postcode in capitals, spaced before its last three."""
     code = text.replace(" ", "").upper()
     if len(code) < 5:
         raise ValueError("postcode too short")
@@ -10,7 +9,6 @@ def tidy_postcode(text: str) -> str:
 
 
 def sort_by_district(postcodes: list[str]) -> dict:
-    """Put postcodes into one bag for each district."""
     bags = {}
     for postcode in postcodes:
         district, rest = tidy_postcode(postcode).split()
@@ -19,14 +17,12 @@ def sort_by_district(postcodes: list[str]) -> dict:
 
 
 def street_order(houses: list[int]) -> list[int]:
-    """Go up the odd side of a street and back down the even."""
     odd = [house for house in houses if house % 2 == 1]
     even = [house for house in houses if house % 2 == 0]
     return sorted(odd) + sorted(even, reverse=True)
 
 
 def load_van(weights: list[int], payload: int) -> list[int]:
-    """Load parcels in turn, skipping any that would overload."""
     loaded = []
     for weight in weights:
         if weight <= payload:
@@ -36,7 +32,6 @@ def load_van(weights: list[int], payload: int) -> list[int]:
 
 
 def arrival_times(start: int, drives: list[int], stop: int) -> list:
-    """Return the minute at which the van reaches each door."""
     arrivals = []
     now = start
     for drive in drives:

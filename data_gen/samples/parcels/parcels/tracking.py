@@ -2,7 +2,6 @@
 
 
 def last_seen(scans: list[tuple]) -> str | None:
-    """Return the place of the latest scan."""
     if not scans:
         return None
     _, place = max(scans)
@@ -10,13 +9,11 @@ def last_seen(scans: list[tuple]) -> str | None:
 
 
 def is_stalled(scans: list[tuple], now: int) -> bool:
-    """Say whether two days have passed without a scan."""
     latest = max((hour for hour, _ in scans), default=now)
     return now - latest >= 48
 
 
 def journey(scans: list[tuple]) -> str:
-    """Show the places visited, in order of first arrival."""
     places = []
     for _, place in sorted(scans):
         if place not in places:
@@ -25,13 +22,11 @@ def journey(scans: list[tuple]) -> str:
 
 
 def hours_at(scans: list[tuple], depot: str) -> int:
-    """Return the time between a depot's first and last scans."""
     hours = [hour for hour, place in scans if place == depot]
     return max(hours) - min(hours) if hours else 0
 
 
 def next_step(attempts: int, days_held: int) -> str:
-    """Decide what happens to a parcel not yet delivered."""
     if attempts < 3:
         return "deliver"
     return "return" if days_held > 14 else "hold"
