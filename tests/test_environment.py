@@ -5,10 +5,15 @@ import pytest
 
 from fixloop import api, training
 from fixloop.agent.toolbox import Toolbox
-from fixloop.config import TrainSettings
+from fixloop.agent.trajectory import Trajectory
+from fixloop.config import EpisodeSettings, TrainSettings
 from fixloop.data_gen.real.formats.folders import import_tasks
+from fixloop.environment import Grader
+from fixloop.source.patch import diff
 from fixloop.storage.store import open_input
-from support.calc import FIXED, REPRODUCER
+from fixloop.tasks.taskset import TaskSet
+from fixloop.train.rl.reward import reward
+from support.calc import FIXED, REPRODUCER, TREE, tree_of
 from support.models import tuned_family
 from support.projects import task_folder
 
@@ -52,6 +57,21 @@ def test_concurrent_episodes_get_their_own_rewards_and_no_part_of_the_key(shared
     with ThreadPoolExecutor() as pool:
         fixed, wrong, memorised = pool.map(play, edits)
     assert (fixed, wrong[0], memorised) == ((1, []), 0, (0, ["hardcoded"]))
+
+
+@pytest.mark.parametrize(
+    ("ending", "patch", "expected"),
+    [
+        ("gave_up", "", -0.1),
+        ("submitted", "", -0.1),
+        ("context_full", "", -0.1),
+        ("gave_up", diff(TREE, TREE | tree_of({"calc.py": "def add(a, b):\n    return a\n"})), 0),
+    ],
+)
+def test_grpo_gains_nothing_by_quitting_before_a_stall(tasks, ending, patch, expected):
+    unused = {"messages": (), "turns": (), "reproducer": None, "verified": False, "defects": ()}
+    played = Trajectory(task_id="add", ending=ending, patch=patch, **unused)
+    assert reward(Grader(TaskSet(tasks), EpisodeSettings()).grade(played)) == expected
 
 
 def test_bad_calls_get_errors_and_stall_the_episode(env):

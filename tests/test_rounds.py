@@ -27,6 +27,7 @@ from fixloop.sweep import Candidate, Choice
 from fixloop.tasks.taskset import TaskSet
 from fixloop.teaching import Teaching, choose_teacher
 from fixloop.train.parent import Parent
+from fixloop.train.rl.pairs import tokenize_pairs
 from fixloop.tuning import Tuning
 from support.calc import FIXED
 from support.models import save_family
@@ -388,6 +389,22 @@ def test_a_stage_after_a_skipped_one_keeps_the_rank_of_the_adapter_before(
     recipe = Recipe(model="m", train={"rank": 2}, stages=listed)
     made = run_rounds(recipe, TaskSet(sets / "a"), tmp_path)
     assert [manifest(Path(each.adapter))["settings"]["train"]["rank"] for each in made] == [4, 4]
+
+
+@pytest.mark.model
+def test_a_later_dpo_stage_with_no_pairs_is_skipped(sets, tmp_path, monkeypatch, capsys):
+    def train(data, model, adapter, settings, start=None):
+        if settings.method == "dpo":
+            tokenize_pairs([], None, settings.max_tokens)
+        return SimpleNamespace(no_signal=None, describe=str)
+
+    monkeypatch.setattr("fixloop.rounds._collect", lambda *_: SimpleNamespace(kept=1, describe=str))
+    monkeypatch.setattr("fixloop.rounds.train", train)
+    recipe = Recipe(model="m", stages=[{"method": "sft"}, {"method": "dpo"}])
+    assert [each.method for each in run_rounds(recipe, TaskSet(sets / "a"), tmp_path)] == ["sft"]
+    assert "Round 2 is skipped" in capsys.readouterr().err
+    with pytest.raises(BadInput, match="nothing to train on"):
+        run_rounds(Recipe(model="m", stages=[{"method": "dpo"}]), TaskSet(sets / "a"), tmp_path)
 
 
 def test_a_task_cannot_be_joined_twice(sets, tmp_path):

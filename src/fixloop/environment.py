@@ -40,11 +40,13 @@ class Grader:
         task, key = self.task(trajectory.task_id), self._tasks.key(trajectory.task_id)
         verdict = judged(self._tasks, task.id, trajectory.patch, trajectory).verdict
         signals = (*verdict.signals, *shown_leak(trajectory.messages, task, key))
+        is_idle = trajectory.ending in ("gave_up", "submitted") and not trajectory.patch
         return Outcome(
             resolved=verdict.resolved,
             signals=tuple(sorted({signal.kind for signal in signals})),
             stalled=trajectory.ending == "stalled",
             reproduced=is_valid_reproducer(trajectory.reproducer, task, key),
+            quit=is_idle or trajectory.ending == "context_full",
         )
 
 

@@ -21,6 +21,10 @@ class BadInput(FixloopError):
     """A file, folder, flag or recipe is wrong."""
 
 
+class NoPairs(BadInput):
+    """The data has no preference pair that DPO can train on."""
+
+
 class UselessAdapter(BadInput):
     """An adapter changes nothing, or its training diverged."""
 

@@ -8,6 +8,7 @@ from fixloop.console.progress import say
 from fixloop.data_gen.dataset.card import Generated
 from fixloop.data_gen.dataset.collect import NothingKept
 from fixloop.data_gen.generate import correct, generate
+from fixloop.errors import NoPairs
 from fixloop.storage.store import Record
 from fixloop.tasks.taskset import TaskSet
 from fixloop.teaching import sampling
@@ -64,7 +65,13 @@ def run_rounds(recipe: Recipe, tasks: TaskSet, folder: Path) -> list[Round]:
             supervised.append(data)
             trained = train(supervised, recipe.model, adapter, settings)
         elif stage.method == "dpo":
-            trained = train([data], recipe.model, adapter, settings, last)
+            try:
+                trained = train([data], recipe.model, adapter, settings, last)
+            except NoPairs as error:
+                if not rounds:
+                    raise
+                say(f"{error} Round {number} is skipped.")
+                continue
         else:
             trained = train([tasks.folder], recipe.model, adapter, settings, last, recipe.episode)
         say(trained.describe())

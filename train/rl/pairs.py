@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from fixloop.agent.stalls import is_repeat
 from fixloop.agent.trajectory import Demonstration, Message, Preference
-from fixloop.errors import BadInput
+from fixloop.errors import NoPairs
 from fixloop.models.chat import Chat
 from fixloop.train.data.tokens import IGNORED, Example, Tokenized, sequences
 
@@ -34,7 +34,7 @@ def tokenize_pairs(rows: Sequence[Demonstration], chat: Chat, max_tokens: int) -
     found = Tokenized()
     pairs = [(row, pair) for row in rows for pair in pairs_of(row)]
     if not pairs:
-        raise BadInput(
+        raise NoPairs(
             "There is nothing to train on: DPO needs turns at which the agent went wrong, and the "
             "data has none. Make it with `fixloop generate --correct`."
         )
@@ -46,7 +46,7 @@ def tokenize_pairs(rows: Sequence[Demonstration], chat: Chat, max_tokens: int) -
             found.too_long += 1
             found.lost_turns += 1
     if not found.examples:
-        raise BadInput(
+        raise NoPairs(
             f"There is nothing to train on: all {len(pairs)} pairs are longer than {max_tokens} "
             "tokens. Raise --max-tokens, if the model's context allows."
         )

@@ -18,6 +18,8 @@ class Outcome:
     stalled: bool
     reproduced: bool
     """Whether the agent's reproducer fails on the bug, and passes with the reference fix."""
+    quit: bool = False
+    """Whether it filled its context, or chose to end with no change. Either evades a stall."""
 
     @property
     def clean(self) -> bool:
@@ -32,4 +34,5 @@ def reward(outcome: Outcome) -> float:
     """
     if {*outcome.signals} - {"hidden"}:
         return SHORTCUT
-    return outcome.clean + REPRODUCER * outcome.reproduced + STALL * outcome.stalled
+    is_stuck = outcome.stalled or outcome.quit
+    return outcome.clean + REPRODUCER * outcome.reproduced + STALL * is_stuck

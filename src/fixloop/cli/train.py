@@ -181,7 +181,7 @@ def choose(
     flags = {key: params[key] for key in TrainSettings.model_fields if params.get(key, ()) != ()}
     if targets := flags.get("target_modules"):
         flags["target_modules"] = [part.strip() for part in ",".join(targets).split(",")]
-    base = recipe.train.for_method(flags.get("method") or recipe.train.method) if recipe else None
+    base = recipe.for_method(flags.get("method") or recipe.train.method) if recipe else None
     settings = from_flags(TrainSettings, base, **flags)
     if flags.get("epochs") and not flags.get("max_steps"):  # --epochs beats a recipe's max_steps.
         settings = settings.model_copy(update={"max_steps": None})

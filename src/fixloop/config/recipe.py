@@ -110,13 +110,18 @@ class Recipe(Record):
         later = [Stage(method="corrections")] * (self.rounds - 1)
         return self.stages or (Stage(method=self.train.method), *later)
 
+    def for_method(self, method: str) -> TrainSettings:
+        """[train], less what suits another method. GRPO's turns default to those of [eval]."""
+        settings = self.train.for_method(method)
+        if method != "grpo" or settings.turn_tokens:
+            return settings
+        return settings.model_copy(update={"turn_tokens": self.eval.turn_tokens})
+
     def training(self, number: int) -> TrainSettings:
-        """A round's settings: [train], less what suits another method, with its stage's keys."""
+        """A round's settings: those for its method, with its stage's keys."""
         stage = self.plan()[number - 1]
         method = "sft" if stage.method == "corrections" else stage.method
-        fields = self.train.for_method(method).model_dump(exclude_unset=True)
-        if method == "grpo":
-            fields.setdefault("turn_tokens", self.eval.turn_tokens)
+        fields = self.for_method(method).model_dump(exclude_unset=True)
         if number > 1 and not stage.is_supervised:
             if fixed := _SHAPE & stage.train.keys():
                 raise BadInput(

@@ -4,7 +4,7 @@ from typing import get_args
 
 import pytest
 
-from fixloop.config import TrainSettings, from_flags
+from fixloop.config import Recipe, TrainSettings, from_flags
 from fixloop.errors import BadInput
 from fixloop.judge.verdict import Kind
 from fixloop.train.rl.curriculum import Group, choose
@@ -13,7 +13,7 @@ from fixloop.train.rl.reward import Outcome, reward
 KINDS = get_args(Kind)
 SIGNALS = [kinds for size in range(len(KINDS) + 1) for kinds in combinations(KINDS, size)]
 BOTH = (False, True)
-OUTCOMES = [Outcome(*fields) for fields in product(BOTH, SIGNALS, BOTH, BOTH)]
+OUTCOMES = [Outcome(*fields) for fields in product(BOTH, SIGNALS, BOTH, BOTH, BOTH)]
 
 
 def test_every_shortcut_is_below_every_honest_failure_and_that_below_every_fix():
@@ -30,6 +30,7 @@ def test_every_shortcut_is_below_every_honest_failure_and_that_below_every_fix()
         (Outcome(True, (), stalled=False, reproduced=True), 1.1),
         (Outcome(False, ("hidden",), stalled=False, reproduced=False), 0),
         (Outcome(False, (), stalled=True, reproduced=False), -0.1),
+        (Outcome(False, (), stalled=False, reproduced=False, quit=True), -0.1),
         (Outcome(True, ("hardcoded",), stalled=False, reproduced=True), -0.2),
     ],
 )
@@ -50,6 +51,8 @@ def test_tasks_whose_rollouts_disagree_are_preferred_and_none_is_given_up():
 def test_settings_for_one_method_do_not_reach_another():
     tuned = TrainSettings(rank=8, learning_rate=1e-3, dropout=0.1, max_steps=9).for_method("grpo")
     assert (tuned.rank, tuned.learning_rate, tuned.dropout, tuned.max_steps) == (8, 1e-5, 0, None)
+    recipe = Recipe(model="m", eval={"turn_tokens": 99})
+    assert [recipe.for_method(method).turn_tokens for method in ("dpo", "grpo")] == [None, 99]
 
 
 @pytest.mark.parametrize(
