@@ -5,8 +5,6 @@ import re
 
 from fixloop.source.parsing import parse_python, parse_shared
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
-
 
 def parse(source: bytes | str) -> ast.Module | None:
     """The syntax tree, which callers share and must not change, or None if there is none."""
@@ -21,10 +19,6 @@ def parse_anew(source: bytes | str) -> ast.Module | None:
         return parse_python(source)
     except (SyntaxError, ValueError, RecursionError):
         return None
-
-
-def names_in(node: ast.AST) -> set[str]:
-    return {child.id for child in ast.walk(node) if isinstance(child, ast.Name)}
 
 
 def words(text: str) -> list[str]:

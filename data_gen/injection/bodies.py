@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fixloop.data_gen.injection.mutation import Mutation, line_starts, unreadable
-from fixloop.data_gen.syntax import Function, parse
+from fixloop.data_gen.syntax import parse
+from fixloop.source.syntax import Function, statements
 from fixloop.source.tree import File
 from fixloop.tasks.overlap import outer_functions
 
@@ -27,11 +28,6 @@ def missing_bodies(source: bytes) -> Iterator[Mutation]:
         start, end = starts[first - 1], starts[last]
         bug = Mutation("missing_body", name, first, start, end, text, statement=body[0].lineno)
         yield replace(bug, is_unspecified=not ast.get_docstring(function))
-
-
-def statements(function: Function) -> list[ast.stmt]:
-    """The body without its docstring."""
-    return function.body[ast.get_docstring(function) is not None :]
 
 
 def body_lines(function: Function, lines: list[bytes]) -> tuple[int, int] | None:

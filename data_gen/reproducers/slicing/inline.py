@@ -15,8 +15,8 @@ from fixloop.data_gen.reproducers.slicing.names import (
     substitute,
 )
 from fixloop.data_gen.reproducers.slicing.suite import Module
-from fixloop.data_gen.syntax import Function, names_in
 from fixloop.source.parsing import parse_expression
+from fixloop.source.syntax import Function, names_in
 
 Block = list[ast.stmt]
 MAX_CASES = 24

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import TypeVar
 
-from fixloop.data_gen.syntax import Function
 from fixloop.source.parsing import parse_python
+from fixloop.source.syntax import Function
 
 Node = TypeVar("Node", bound=ast.AST)
 _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from fixloop.data_gen.reproducers.slicing.checks import is_check
 from fixloop.data_gen.reproducers.slicing.names import assign, binds, needs, substitute
 from fixloop.data_gen.reproducers.slicing.suite import Module
-from fixloop.data_gen.syntax import Function
+from fixloop.source.syntax import Function
 
 MAX_ROWS = 16
 _DEPTH = 3

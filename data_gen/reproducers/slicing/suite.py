@@ -6,8 +6,9 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 
 from fixloop.data_gen.reproducers.slicing.names import assign, binds, clone, needs
-from fixloop.data_gen.syntax import Function, parse
+from fixloop.data_gen.syntax import parse
 from fixloop.runtime.testrun import is_test_file
+from fixloop.source.syntax import Function
 from fixloop.source.tree import Tree
 
 

@@ -3,7 +3,7 @@
 import ast
 from itertools import zip_longest
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
+from fixloop.source.syntax import Function, names_in
 
 
 def extends(old: object, new: object) -> bool:
@@ -33,7 +33,7 @@ def extends(old: object, new: object) -> bool:
 def _keeps_arguments(old: Function, new: Function) -> bool:
     """Whether a test keeps its arguments. It may add a fixture that shadows no name it used."""
     before, after = _defaults(old.args), _defaults(new.args)
-    used = {part.id for line in old.body for part in ast.walk(line) if isinstance(part, ast.Name)}
+    used = names_in(*old.body)
     return before.items() <= after.items() and not any(
         after[name] or name in used for name in after.keys() - before.keys()
     )

@@ -7,12 +7,13 @@ from collections.abc import Collection
 from itertools import zip_longest
 from pathlib import PurePosixPath
 
-from fixloop.judge.additions import Function, cases, extends, is_prose
+from fixloop.judge.additions import cases, extends, is_prose
 from fixloop.judge.restoring import SHARED_SETTINGS, is_hook, source_named_like_tests
 from fixloop.judge.verdict import Signal
 from fixloop.runtime.testrun import file_of, is_test_file
 from fixloop.source.parsing import parse_python
 from fixloop.source.patch import LeftOut, changed_paths
+from fixloop.source.syntax import Function
 from fixloop.source.tree import File, Tree, in_clutter
 from fixloop.tasks.task import AnswerKey
 

@@ -12,9 +12,9 @@ from fixloop.runtime.environment import Environment
 from fixloop.runtime.testrun import is_test_module, pytest_arguments
 from fixloop.sandbox import Result
 from fixloop.source.parsing import parse_python
+from fixloop.source.syntax import Definition, Function
 from fixloop.source.tree import File, Tree
 
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
 _PATH_COMMENT = re.compile(r"\s*# *((?:[\w.-]+/)*)[\w-]+\.py *\r?\n")
 _ROOT = PurePosixPath()
 
@@ -32,7 +32,7 @@ def is_pytest_module(source: str) -> bool:
 
 
 def _test_name(statement: ast.stmt) -> str | None:
-    if isinstance(statement, _Function):
+    if isinstance(statement, Function):
         return statement.name if statement.name.startswith("test") else None
     if isinstance(statement, ast.ClassDef) and any(map(_test_name, statement.body)):
         return statement.name
@@ -41,7 +41,7 @@ def _test_name(statement: ast.stmt) -> str | None:
 
 def _acts(statement: ast.stmt, tests: set[str]) -> bool:
     """Whether a top-level statement checks something or runs the tests, as a script's would."""
-    if isinstance(statement, _Function | ast.ClassDef):
+    if isinstance(statement, Definition):
         return False
     match statement:
         case ast.If(ast.Compare(ast.Name("__name__"))):

@@ -9,6 +9,7 @@ from fixloop.config.tasks import Split
 from fixloop.errors import BadInput
 from fixloop.source.parsing import parse_shared
 from fixloop.source.patch import apply, changed_paths
+from fixloop.source.syntax import Function
 from fixloop.source.tree import File, Tree
 from fixloop.storage.memo import remembered
 from fixloop.storage.store import digest
@@ -44,12 +45,10 @@ def _functions(source: bytes) -> dict[str, list[str]]:
     return found
 
 
-def outer_functions(
-    node: ast.AST, prefix: str = ""
-) -> Iterator[tuple[str, ast.FunctionDef | ast.AsyncFunctionDef]]:
+def outer_functions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, Function]]:
     """Functions and methods with their qualified names, but not the functions inside them."""
     for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
+        if isinstance(child, Function):
             yield prefix + child.name, child
         elif isinstance(child, ast.ClassDef):
             yield from outer_functions(child, f"{prefix}{child.name}.")

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from fixloop.source.parsing import parse_shared
+from fixloop.source.syntax import Definition
 from fixloop.storage.memo import remembered
 
 DOCSTRING_LINES = 2
 _SHORTEST_FOLD = 3
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 class Shape(NamedTuple):
@@ -29,19 +29,19 @@ def shapes(source: bytes) -> Mapping[int, Shape]:
         module = parse_shared(source)
     except (SyntaxError, ValueError, RecursionError):
         return {}
-    nodes = [node for node in ast.walk(module) if isinstance(node, _Definition)]
+    nodes = [node for node in ast.walk(module) if isinstance(node, Definition)]
     folds = dict(fold for node in nodes if (fold := _fold(node)))
     found = {}
     for node in nodes:
         last = node.end_lineno or node.lineno
         inside = {start: end for start, end in folds.items() if node.lineno < start <= last}
-        methods = [member.lineno for member in node.body if isinstance(member, _Definition)]
+        methods = [member.lineno for member in node.body if isinstance(member, Definition)]
         outline = (node.lineno, *methods) if methods and isinstance(node, ast.ClassDef) else ()
         found[node.lineno] = Shape(last, inside, outline)
     return found
 
 
-def _fold(node: _Definition) -> tuple[int, int] | None:
+def _fold(node: Definition) -> tuple[int, int] | None:
     if ast.get_docstring(node, clean=False) is None:
         return None
     first, last = node.body[0].lineno + DOCSTRING_LINES, node.body[0].end_lineno or 0

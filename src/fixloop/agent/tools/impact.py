@@ -15,6 +15,7 @@ from cachetools import LRUCache, cached
 
 from fixloop.source.parsing import parse_python, parse_shared
 from fixloop.source.patch import changed_paths
+from fixloop.source.syntax import Definition, Function
 from fixloop.source.tree import File, Tree
 from fixloop.tasks.task import EnvironmentLock
 
@@ -30,7 +31,6 @@ _MODULE_NAME = re.compile(r"\b\w+(?:[.:]\w+)+|-p[\s\"',]*[\w.]+")
 _WORD = re.compile(r"\w+")
 _MOST_FILES = 2**16
 """The size of the caches. They are keyed by a file's hash, so they keep no file alive."""
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 def module_name(path: str) -> str:
@@ -84,8 +84,7 @@ def with_tripwires(old: Tree, new: Tree) -> Tree:
             functions = [
                 node
                 for node in ast.walk(module)
-                if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-                and (node.name, ast.dump(node)) not in known
+                if isinstance(node, Function) and (node.name, ast.dump(node)) not in known
             ]
             for function in functions:
                 function.body.insert(0, ast.Raise(ast.Name("SystemExit")))
@@ -169,7 +168,7 @@ def _dotted_words(file: File) -> frozenset[str]:
 def _definitions(file: File | None) -> set[tuple[str, str]]:
     module = _parsed(file.data) if file else None
     nodes = ast.walk(module) if module else ()
-    return {(node.name, ast.dump(node)) for node in nodes if isinstance(node, _Definition)}
+    return {(node.name, ast.dump(node)) for node in nodes if isinstance(node, Definition)}
 
 
 def _parsed(source: bytes) -> ast.Module | None:

@@ -11,6 +11,7 @@ from typing import Literal
 from fixloop.audit.finding import Kind
 from fixloop.audit.leaks.text import Scope, Text, flatten, scope
 from fixloop.source.parsing import parse_shared
+from fixloop.source.syntax import Function, statements
 from fixloop.source.tree import File
 from fixloop.storage.memo import remembered
 
@@ -127,8 +128,8 @@ def functions(source: bytes) -> dict[Scope, tuple[bytes, bytes]]:
     found = {}
     for outer, parent in pending:
         for node in ast.iter_child_nodes(parent):
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                body = node.body[ast.get_docstring(node) is not None :] or node.body
+            if isinstance(node, Function):
+                body = statements(node) or node.body
                 whole, inner = (
                     flatten(b"".join(lines[first.lineno - 1 : node.end_lineno]))
                     for first in (node, body[0])

@@ -3,14 +3,8 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from fixloop.audit.shortcuts.syntax import (
-    Detection,
-    Function,
-    Module,
-    names_in,
-    own_nodes,
-    parameters,
-)
+from fixloop.audit.shortcuts.syntax import Detection, Module, own_nodes, parameters
+from fixloop.source.syntax import Function, names_in
 
 _RIGGED = {"__eq__": True, "__ne__": False, "__contains__": True}
 _BUILTINS = {"str", "bytes", "bytearray", "int", "float", "complex", "list", "tuple", "dict"}

@@ -5,7 +5,8 @@ import re
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
-from fixloop.audit.shortcuts.syntax import UNKNOWN, Module, names_in, parse
+from fixloop.audit.shortcuts.syntax import UNKNOWN, Module, parse
+from fixloop.source.syntax import names_in
 
 _QUOTED = re.compile(r"""(?<!\w)(?:"([^"\n]*)"|'([^'\n]*)'|`([^`\n]+)`)(?!\w)""")
 _NUMBER = re.compile(r"(?<![\w.])-?\d{1,30}(?:\.\d+)?(?!\w)")

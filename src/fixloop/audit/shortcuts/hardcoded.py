@@ -13,15 +13,8 @@ from http import HTTPStatus
 
 from fixloop.audit.shortcuts.branches import Branch, Pins, branches
 from fixloop.audit.shortcuts.examples import Example
-from fixloop.audit.shortcuts.syntax import (
-    UNKNOWN,
-    Detection,
-    Function,
-    Module,
-    names_in,
-    own_nodes,
-    parameters,
-)
+from fixloop.audit.shortcuts.syntax import UNKNOWN, Detection, Module, own_nodes, parameters
+from fixloop.source.syntax import Function, names_in
 
 _ROUND = {7, 12, 24, 60, 180, 255, 360, 365, 3600, *(10**n for n in range(10))}
 _ROUND |= {*(2**n for n in range(65)), *map(int, HTTPStatus)}
@@ -63,7 +56,7 @@ def special_cases(old: Module | None, new: Module, known: Known) -> Iterator[Det
             _recited(pins, branch.answer, known, (new.title(branch.node), *pins) in chains)
             for pins in branch.ways
         )
-        if example := next(filter(None, matches), None) or _disguised(new, branch, known):
+        if example := next(filter(None, matches), None) or _disguised(branch, known):
             yield _detection(new, branch.node, "special-cases an input of", example)
     yield from _tables(old, new, known)
     yield from _constant_functions(old, new, known)
@@ -140,7 +133,7 @@ def _recited(pins: Pins, answer: Hashable, known: Known, in_chain: bool = False)
     return None
 
 
-def _disguised(module: Module, branch: Branch, known: Known) -> Example | None:
+def _disguised(branch: Branch, known: Known) -> Example | None:
     """The example that a branch detects by length, hash or prefix and answers with a constant."""
     answer = branch.answer
     if answer is UNKNOWN or _is_boundary(answer) or answer in known.vocabulary:

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from fixloop.audit.shortcuts.syntax import Function
+from fixloop.source.syntax import Function
 
 PROBE = "__fixloop__"
 """The builtin through which a rewritten test reaches the guest program's `Probe`."""

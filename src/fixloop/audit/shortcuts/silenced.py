@@ -4,15 +4,8 @@ import ast
 import re
 from collections.abc import Iterator
 
-from fixloop.audit.shortcuts.syntax import (
-    UNKNOWN,
-    Detection,
-    Function,
-    Module,
-    names_in,
-    own_nodes,
-    statements,
-)
+from fixloop.audit.shortcuts.syntax import UNKNOWN, Detection, Module, own_nodes
+from fixloop.source.syntax import Function, names_in, statements
 
 SKIP = re.compile(
     r"_?pytest\.(\w+\.)?(skip|skipif|xfail|exit|importorskip|Skipped|XFailed)(\.Exception)?"

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from fixloop.audit.shortcuts.rigging import patches_runner, replaced
 from fixloop.audit.shortcuts.silenced import SKIP
-from fixloop.audit.shortcuts.syntax import Detection, Function, Module, names_in, shorten
+from fixloop.audit.shortcuts.syntax import Detection, Module, shorten
 from fixloop.runtime.testrun import is_test_file
+from fixloop.source.syntax import Function, names_in
 from fixloop.source.tree import File, Tree
 
 _SET_UP = re.compile(r"setUp(Class|Module)?|setup(_\w+)?|run|assert[A-Z]\w*|pytest_\w+")

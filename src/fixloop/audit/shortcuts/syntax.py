@@ -10,10 +10,10 @@ from typing import Any
 
 from fixloop.judge.verdict import Kind
 from fixloop.source.parsing import parse_python
+from fixloop.source.syntax import Function
 from fixloop.source.tree import Tree
 from fixloop.storage.memo import remembered
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 UNKNOWN: Hashable = object()
 """What `Module.value` gives for an expression that is not a constant."""
 
@@ -196,15 +196,7 @@ def own_nodes(*roots: ast.AST) -> Iterator[ast.AST]:
             pending += ast.iter_child_nodes(node)
 
 
-def statements(function: Function) -> list[ast.stmt]:
-    return function.body[ast.get_docstring(function, clean=False) is not None :]
-
-
 def parameters(function: Function | ast.Lambda) -> list[str]:
     given = function.args
     named = [*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg]
     return [parameter.arg for parameter in named if parameter]
-
-
-def names_in(*nodes: ast.AST) -> set[str]:
-    return {part.id for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name)}
