@@ -43,8 +43,7 @@ class Tokens:
 
 
 class Chat:
-    def __init__(self, tokenizer: Any, tools: Tools = (), calls: Calls = "auto") -> None:
-        """`tools` has the schemas to offer where the system prompt does not list its own."""
+    def __init__(self, tokenizer: Any, calls: Calls = "auto") -> None:
         self._template = template = Template(tokenizer)
         self._vocabulary = template.vocabulary
         self._text = text_dialect(template)
@@ -54,7 +53,8 @@ class Chat:
                 f"The chat template of {template.name} has no tool calls that fixloop can read. "
                 "Use --calls text."
             )
-        self.tools, self.style, self.template = tools, self._dialect.style, template.source
+        self.tools: Tools = ()
+        self.style, self.template = self._dialect.style, template.source
         self.calls = self.style.calls
         self.end_of_turn = self._vocabulary.controls[self._dialect.end]
         # Gemma 4 ends a call with one token, and a plain answer with another.
@@ -67,6 +67,7 @@ class Chat:
         return digest(self.template, self.style.model_dump_json(), told)
 
     def with_tools(self, tools: Tools) -> Self:
+        """A copy that offers these schemas where the system prompt does not list its own."""
         other = copy.copy(self)
         other.tools = tools
         return other
