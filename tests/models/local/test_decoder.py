@@ -11,6 +11,7 @@ from transformers.models.llama.modeling_llama import LlamaMLP, LlamaRotaryEmbedd
 
 from fixloop.errors import MachineFault
 from fixloop.models.local import attention, parity
+from fixloop.models.local.attention import Pass
 from fixloop.models.local.cache import KVCache
 from fixloop.models.local.decoder import Decoder
 from fixloop.models.local.decoders import PlainDecoder, open_decoder
@@ -150,18 +151,31 @@ def decoder():
         yield decoder
 
 
-def test_a_later_turn_and_a_later_episode_compute_only_their_new_tokens(decoder):
+@pytest.fixture
+def passes(monkeypatch):
+    """The number of tokens in each forward pass that a decoder has made."""
+    sizes = []
+
+    def counted(work):
+        sizes.append(sum(len(new) for _, new in work))
+        return Pass(work)
+
+    monkeypatch.setattr("fixloop.models.local.decoder.Pass", counted)
+    return sizes
+
+
+def test_a_later_turn_and_a_later_episode_compute_only_their_new_tokens(decoder, passes):
     cache, prompt = KVCache(), list(range(100))
     prompt += [*decoder.complete(cache, prompt, 1), 7, 8, 9]
     decoder.complete(cache, prompt, 1)
-    assert decoder.computed_tokens == len(prompt)
+    assert sum(passes) == len(prompt)
     decoder.complete(KVCache(), [*range(80), 5, 5], 1)
-    assert decoder.computed_tokens == len(prompt) + 2
+    assert sum(passes) == len(prompt) + 2
 
 
-def test_attempts_that_start_together_compute_their_prompt_once(decoder, monkeypatch):
+def test_attempts_that_start_together_compute_their_prompt_once(decoder, passes, monkeypatch):
     decoder.complete(KVCache(), [*range(50), 5], 1)  # An earlier task, with the same system prompt.
-    prompt, before = [*range(50), *range(199, 59, -1)] * 4, decoder.computed_tokens
+    prompt, before = [*range(50), *range(199, 59, -1)] * 4, sum(passes)
     step = decoder._step
 
     def step_once_all_have_asked(active):
@@ -172,15 +186,15 @@ def test_attempts_that_start_together_compute_their_prompt_once(decoder, monkeyp
     monkeypatch.setattr(decoder, "_step", step_once_all_have_asked)
     with ThreadPoolExecutor(4) as pool:
         turns = list(pool.map(lambda _: decoder.complete(KVCache(), prompt, 1), range(4)))
-    assert decoder.computed_tokens - before == len(prompt) - 50 + 3
+    assert sum(passes) - before == len(prompt) - 50 + 3
     assert turns == [PlainDecoder(tiny_model(**SMALL), ()).complete(KVCache(), prompt, 1)] * 4
 
 
-def test_a_turn_that_was_written_before_takes_few_passes(decoder):
+def test_a_turn_that_was_written_before_takes_few_passes(decoder, passes):
     first = decoder.complete(KVCache(), list(range(20)), 39)
-    before = decoder.passes
+    before = len(passes)
     assert decoder.complete(KVCache(), list(range(20)), 39) == first
-    assert decoder.passes - before == 3
+    assert len(passes) - before == 3
 
 
 def test_sampling_follows_the_seed_whatever_the_decoder_and_its_drafts(decoder):

@@ -66,7 +66,6 @@ class Decoder:
         self._batch, self._tokens_a_pass, self._turns = _ANY_BATCH, _TOKENS_A_PASS, 0
         self._requests: queue.SimpleQueue[_Request | None] = queue.SimpleQueue()
         self._lock, self._closed = threading.Lock(), False
-        self.computed_tokens = self.passes = 0
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
@@ -158,8 +157,6 @@ class Decoder:
             work.append((request, new, draft))
             total += len(new)
         scores = Pass([(request.cache, new) for request, new, _ in work]).run(self._model, scored)
-        self.computed_tokens += total
-        self.passes += 1
         writing = [(request, draft) for request, _, draft in work if draft is not None]
         rows = scores.split([len(draft) + 1 for _, draft in writing])
         for (request, draft), its_rows in zip(writing, rows, strict=False):
