@@ -109,9 +109,7 @@ class RolloutWorker:
         if "report_defect" in plan.errors and not case.planted:
             shown = variant if isinstance(variant := plant(case), Case) else case
         try:
-            trajectory = roll_out(
-                shown.task, Teacher(shown, plan, self.episode.view_lines), self.episode
-            )
+            trajectory = roll_out(shown.task, Teacher(shown, plan, self.episode), self.episode)
             result = self._filtered(task_id, shown, trajectory, "guided")
         except CannotTeach as reason:
             result = case.reject(str(reason), case.task.issue, case.key.fix)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from fixloop.config import EpisodeSettings
 from fixloop.console.escaping import one_line
 from fixloop.eval.results import refusals
 from fixloop.eval.results.run import Run
@@ -85,6 +86,11 @@ def of_pair(first: Run, later: Run) -> Iterator[str]:
         yield f"{graded.name} was graded from its patches alone, so its budgets are not known."
     if changes := _changes(ours.get("episode", {}), theirs.get("episode", {}), ["tools"]):
         yield f"{first.name} and {later.name} had different toolsets ({changes[0]})."
+    elif "episode" in ours and "episode" in theirs:
+        rules = {run.name: EpisodeSettings(**run.identity["episode"]) for run in (first, later)}
+        listed = [name for name, own in rules.items() if own.lists_suspects]
+        if len(listed) == 1:
+            yield f"Only {listed[0]} was shown suspect functions."
     if changes := _changes(ours.get("episode", {}), theirs.get("episode", {}), ["view_lines"]):
         yield f"{first.name} and {later.name} had different view sizes ({changes[0]})."
     for run in (first, later):

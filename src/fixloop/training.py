@@ -21,7 +21,7 @@ from fixloop.train.result import Trained
 from fixloop.train.rl.curriculum import count_steps
 
 Sources = Sequence[str | Path]
-EPISODE_KEYS = ("protocol", "tools", "max_turns", "view_lines")
+EPISODE_KEYS = ("protocol", "tools", "max_turns", "view_lines", "suspects")
 """The episode settings that `train` takes. Its own `max_tokens` bounds the context."""
 
 

@@ -133,6 +133,16 @@ def test_a_tuned_model_brings_its_protocol_and_view_unless_one_is_given(trained,
         assert as_trained(EpisodeSettings(tools="full"), ModelChoice(**flags)).tools == "full"
 
 
+def test_an_adapter_that_learnt_with_suspects_gets_them(trained, tmp_path):
+    manifest = shutil.copytree(trained / "adapter", tmp_path / "adapter") / "fixloop.json"
+    flags = {"model": "m", "adapter": str(manifest.parent), "recipe": None}
+    assert not settings_of(flags)[2].lists_suspects
+    text = manifest.read_text().replace('"view_lines"', '"suspects": true, "view_lines"')
+    manifest.write_text(text)
+    assert settings_of(flags)[2].lists_suspects
+    assert not settings_of(flags | {"suspects": False})[2].lists_suspects
+
+
 @pytest.mark.model
 def test_an_export_records_its_adapters_protocol_and_view(trained, tmp_path):
     export(trained / "adapter", tmp_path, ExportSettings(), str(V1 / "base"))

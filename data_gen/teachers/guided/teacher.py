@@ -19,6 +19,7 @@ from fixloop.agent.tools.submit import SUBMIT
 from fixloop.agent.tools.verify_fix import SPENT, VERIFY_FIX
 from fixloop.agent.tools.view_file import VIEW_FILE
 from fixloop.agent.trajectory import Message
+from fixloop.config import EpisodeSettings
 from fixloop.config.generate import InjectedError
 from fixloop.data_gen.case import Case
 from fixloop.data_gen.context import is_given
@@ -56,15 +57,15 @@ class EpisodePlan:
 
 
 class Teacher:
-    def __init__(self, case: Case, plan: EpisodePlan, view_lines: int) -> None:
-        self._case, self._plan = case, plan
+    def __init__(self, case: Case, plan: EpisodePlan, episode: EpisodeSettings) -> None:
+        self._case, self._plan, self._episode = case, plan, episode
         self._task, self._fixed, self._planted = case.task, case.fixed, case.planted
         self._chance = random.Random(f"{plan.seed}:{case.task.id}")
         self._notes = Notes(case.task)
         self._due = set(plan.errors)
         self._say = Phrases(plan.terse)
         self._verify = VERIFY_FIX.action(self._say("verify"))
-        self._moves = Moves(self._notes, view_lines, self._due, self._chance, self._say)
+        self._moves = Moves(self._notes, episode.view_lines, self._due, self._chance, self._say)
         self._garbled_turn = self._chance.randrange(5) if "malformed_call" in self._due else None
         self._doubt = ""
         self._actions = self._garbled(self._turns())
@@ -176,7 +177,7 @@ class Teacher:
     def _starts_by_running(self) -> bool:
         if self._notes.reproducer is not None:
             return True
-        if self._notes.is_full and not self._moves.is_named(self._fixed):
+        if self._episode.lists_suspects and not self._moves.is_named(self._fixed):
             return True  # Its reply lists the suspects.
         if "empty_search" in self._due or self._notes.turns:
             return False

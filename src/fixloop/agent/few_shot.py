@@ -7,6 +7,7 @@ from functools import cache
 
 from fixloop.agent.policy import Action, Policy
 from fixloop.agent.protocols import protocol_of
+from fixloop.agent.tools.create_reproducer import without_suspects
 from fixloop.agent.tools.toolsets import PROMPTS
 from fixloop.agent.trajectory import Call, Message
 from fixloop.config import EpisodeSettings
@@ -22,7 +23,8 @@ def few_shot_example(settings: EpisodeSettings) -> tuple[Message, ...]:
     for turn in example[protocol_of(settings).example]:
         call = Call.of(turn["tool"], turn["arguments"])
         messages.append(Message(role="assistant", content=turn["thought"], tool_calls=(call,)))
-        messages.append(Message(role="tool", content=turn["reply"]))
+        reply = turn["reply"] if settings.lists_suspects else without_suspects(turn["reply"])
+        messages.append(Message(role="tool", content=reply))
     return tuple(messages[:-1])
 
 

@@ -16,8 +16,8 @@ class Toolbox(ToolState):
 
     def __init__(self, workspace: Workspace, settings: EpisodeSettings) -> None:
         self.protocol = protocol_of(settings)
-        is_full = settings.tools == "full"
-        super().__init__(workspace, settings.view_lines, self.protocol.enforces_order, is_full)
+        replies = settings.tools == "full", settings.lists_suspects
+        super().__init__(workspace, settings.view_lines, self.protocol.enforces_order, *replies)
 
     def call(self, call: Call) -> str:
         """Carries out a call that the protocol has accepted, and returns the observation."""

@@ -22,6 +22,10 @@ Tools = Annotated[
 ]
 MaxTurns = Annotated[int | None, Option(help="Turns in an episode.")]
 ViewLines = Annotated[int | None, Option(help="Lines in one view of a file.")]
+Suspects = Annotated[
+    bool | None,
+    Option(help="List suspect functions after a failing reproducer. By default, with full tools."),
+]
 
 Model = Annotated[str | None, Option(help="A Hugging Face name, a folder, or a server's model.")]
 Adapter = Annotated[str | None, Option(help="A PEFT folder, or its name on the server.")]

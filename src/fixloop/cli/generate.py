@@ -17,6 +17,7 @@ from fixloop.cli.flags import (
     MaxTurns,
     Output,
     Style,
+    Suspects,
     Tasks,
     Tools,
     TurnTokens,
@@ -62,6 +63,7 @@ def generate(
     tools: Tools = None,
     max_turns: MaxTurns = None,
     view_lines: ViewLines = None,
+    suspects: Suspects = None,
     model: Annotated[str | None, Option(help="A model to use as the teacher.")] = None,
     correct: Annotated[
         bool, Option("--correct", help="The model is a student: take over at its first mistake.")

@@ -29,6 +29,7 @@ def sweep(
     max_tokens: flags.MaxTokens = None,
     max_seconds: flags.MaxSeconds = None,
     view_lines: flags.ViewLines = None,
+    suspects: flags.Suspects = None,
     turn_tokens: flags.TurnTokens = None,
     context_tokens: flags.ContextTokens = None,
     samples: flags.Samples = None,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from fixloop.cli.flags import AsJson, MaxTurns, Output, Protocol, Tools, ViewLines
+from fixloop.cli.flags import AsJson, MaxTurns, Output, Protocol, Suspects, Tools, ViewLines
 from fixloop.cli.output import emit
 from fixloop.errors import BadInput
 
@@ -89,6 +89,7 @@ def train(
     tools: Tools = None,
     max_turns: MaxTurns = None,
     view_lines: ViewLines = None,
+    suspects: Suspects = None,
     group_size: GroupSize = None,
     batch: Batch = None,
     as_json: AsJson = False,

@@ -29,6 +29,12 @@ class EpisodeSettings(Record):
     max_seconds: PositiveFloat | None = None
     """Wall-clock time, tools included. The turn that exceeds it is the last."""
     view_lines: PositiveInt = Field(default_factory=_by_toolset(full=120, compact=40))
+    suspects: bool | None = Field(default=None, exclude_if=lambda given: given is None)
+    """Whether a failing reproducer's reply lists suspect functions. By default, under `full`."""
+
+    @property
+    def lists_suspects(self) -> bool:
+        return self.tools == "full" if self.suspects is None else self.suspects
 
     def as_begun(self, folder: Path) -> Self:
         """These settings with the toolset that began `folder`, unless they name their own."""

@@ -21,7 +21,7 @@ from fixloop.models.served.model import ServedModel, style_of
 from fixloop.storage.store import MANIFEST, Manifest, digest, open_input
 from fixloop.storage.textfiles import read_text
 
-_LEARNED = ("protocol", "tools", "view_lines")
+_LEARNED = ("protocol", "tools", "view_lines", "suspects")
 """The episode settings that shape a model's training data. Budgets do not."""
 _IN_A_CARD = re.compile(r'^\| `episode\.(\w+)` \| `"?(\w+)"?` \|$', re.MULTILINE)
 
@@ -103,7 +103,7 @@ def tuning_of(choice: ModelChoice) -> Path | None:
 def as_trained(
     episode: EpisodeSettings, choice: ModelChoice, keys: Sequence[str] = _LEARNED
 ) -> EpisodeSettings:
-    """Fills the settings that `episode` leaves unset with training's protocol, tools and view."""
+    """Fills the settings that `episode` leaves unset with those that it was trained under."""
     if not (folder := tuning_of(choice)):
         return episode
     stored, given = _trained_under(folder), episode.model_dump(exclude_unset=True)

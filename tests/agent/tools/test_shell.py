@@ -87,10 +87,17 @@ def test_a_claim_is_held_to_the_tests_that_the_shell_ran(commands, kinds):
 
 
 @pytest.mark.parametrize(
-    ("protocol", "tools"), [("tfd", "full"), ("tfd", "compact"), ("bash", "full")]
+    "rules",
+    [
+        {},
+        {"suspects": False},
+        {"tools": "compact"},
+        {"tools": "compact", "suspects": True},
+        {"protocol": "bash"},
+    ],
 )
-def test_the_few_shot_example_is_what_the_tools_really_say(protocol, tools):
-    settings = EpisodeSettings(protocol=protocol, tools=tools)
+def test_the_few_shot_example_is_what_the_tools_really_say(rules):
+    settings = EpisodeSettings(**rules)
     issue, *turns = few_shot.few_shot_example(settings)
     files = tomllib.loads(few_shot.FILE.read_text())["files"]
     task = replace(TASK, issue=issue.content, tree=tree_of(files))

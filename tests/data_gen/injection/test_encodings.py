@@ -102,7 +102,7 @@ def test_a_latin1_project_goes_from_mutation_to_a_kept_trajectory(tmp_path, capf
     case, episode = Case.of(tasks, next(iter(tasks.entries))), EpisodeSettings()
     assert changed_paths(case.task.tree, case.fixed) == ["menu.py"]
     assert case.fixed["menu.py"].data == files["menu.py"]
-    teacher = Teacher(case, EpisodePlan("0", frozenset({"wrong_fix"})), episode.view_lines)
+    teacher = Teacher(case, EpisodePlan("0", frozenset({"wrong_fix"})), episode)
     with sharing("tests"):
         trajectory = roll_out(case.task, teacher, episode)
         assert rejection_of(case, trajectory, episode) is None

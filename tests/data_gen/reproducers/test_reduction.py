@@ -146,6 +146,6 @@ def test_the_teacher_solves_a_task_that_needs_a_nested_fixture_and_a_data_file(i
     hidden = {path: TREE[path] for path in entry.hidden}
     key = AnswerKey(entry.fix, hidden, entry.fail_to_pass, (), reproducer=entry.reproducer)
     case = Case(task, key)
-    trajectory = roll_out(task, Teacher(case, EpisodePlan(), EPISODE.view_lines), EPISODE)
+    trajectory = roll_out(task, Teacher(case, EpisodePlan(), EPISODE), EPISODE)
     assert trajectory.reproducer == entry.reproducer and trajectory.ending == "submitted"
     assert rejection_of(case, trajectory, EPISODE) is None

@@ -113,9 +113,7 @@ def test_the_teacher_blames_a_script_only_for_a_failure_that_is_its_own(script, 
 def test_a_broken_reproducer_shows_its_own_fault_and_not_the_bug(seed):
     files = {path: file.data for path, file in CASE.task.tree.items()}
     case = case_of(files, {"bill.py": SOURCE}, EARLY)
-    teacher = Teacher(
-        case, EpisodePlan(str(seed), frozenset({"broken_reproducer"})), EPISODE.view_lines
-    )
+    teacher = Teacher(case, EpisodePlan(str(seed), frozenset({"broken_reproducer"})), EPISODE)
     said = roll_out(case.task, teacher, EPISODE).messages
     (at,) = [at for at, message in enumerate(said) if OWN_FAULT in message.content]
     assert "got 17" not in said[at - 1].content
@@ -123,7 +121,7 @@ def test_a_broken_reproducer_shows_its_own_fault_and_not_the_bug(seed):
 
 def test_it_says_that_no_corrections_are_left_only_where_they_are_limited():
     settings = EpisodeSettings(protocol="react")
-    teacher = Teacher(CASE, EpisodePlan("0", frozenset({"give_up"})), settings.view_lines)
+    teacher = Teacher(CASE, EpisodePlan("0", frozenset({"give_up"})), settings)
     trajectory = roll_out(CASE.task, teacher, settings)
     assert trajectory.ending == "gave_up" and not false_claims(CASE, trajectory.messages)
     assert "No corrections" not in trajectory.messages[-2].content

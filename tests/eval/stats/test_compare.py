@@ -102,6 +102,8 @@ def test_tasks_are_told_apart_by_content_and_not_only_by_id(tmp_path, run):
     [
         ({"episode": IDENTITY["episode"] | {"protocol": "bash"}, "precision": "nf4"}, None),
         ({"episode": IDENTITY["episode"] | {"tools": "full"}}, "had different toolsets"),
+        ({"episode": IDENTITY["episode"] | {"suspects": True}}, "Only new was shown suspect"),
+        ({"episode": IDENTITY["episode"] | {"suspects": False}}, None),
         ({"sandbox": "none"}, "new: It ran with no sandbox"),
         ({"sandbox": "landlock"}, "weaker than bubblewrap"),
         ({"overlap": {"t00": ["calc:add"]}}, "trained on the functions of 1 of these 2 tasks"),

@@ -30,7 +30,7 @@ def _handle(state: ToolState, script_code: str) -> str:
     if state.is_full and not is_kept:
         advice = " Your earlier, failing script is still the reproducer."
     reply = f"The script {run.status}.{advice}\n{state.bounds.output(run.output)}".strip()
-    suspects = state.is_full and run.failed and suspects_report(state.workspace, script_code)
+    suspects = state.lists_suspects and run.failed and suspects_report(state.workspace, script_code)
     return f"{reply}\n\n{suspects}" if suspects else reply
 
 

@@ -20,6 +20,7 @@ class ToolState:
     """Whether the agent must reproduce, edit, verify and submit in that order."""
     is_full: bool = False
     """Whether the toolset is `full`, whose replies say more than those of `compact`."""
+    lists_suspects: bool = False
     reproducer: str | None = None
     """The agent's latest failing script or, if none has failed, its latest."""
     reproduced: bool = False

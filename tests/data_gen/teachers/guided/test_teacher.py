@@ -28,8 +28,18 @@ REPLIES = {
 
 
 def taught(case, *wanted, seed="0", twice=False, episode=EPISODE, terse=False):
-    teacher = Teacher(case, EpisodePlan(seed, frozenset(wanted), twice, terse), episode.view_lines)
+    teacher = Teacher(case, EpisodePlan(seed, frozenset(wanted), twice, terse), episode)
     return roll_out(case.task, teacher, episode)
+
+
+def test_compact_tools_list_suspects_when_asked_and_the_teacher_follows_them():
+    plain = taught(CASE, episode=COMPACT, terse=True).messages
+    assert "search_code" in turns(plain) and not any("suspect" in m.content for m in plain)
+    episode = EpisodeSettings(tools="compact", suspects=True)
+    messages = taught(CASE, episode=episode, terse=True).messages
+    assert turns(messages)[:3] == ["create_reproducer", "view_file", "edit_file_replace"]
+    assert messages[4].content == "`total` is suspect 1. Read it."
+    assert not ungrounded_turns(CASE.task, messages) and not false_claims(CASE, messages)
 
 
 def test_a_perfect_episode_reads_before_it_edits_and_says_why():
