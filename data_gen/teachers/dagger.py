@@ -44,7 +44,7 @@ class DaggerPolicy:
         self._student, self._case = student, case
         self._protocol = protocol_of(settings)
         plan = EpisodePlan(seed, terse=terse)
-        self._new_teacher = partial(Teacher, case, plan, settings.view_lines)
+        self._new_teacher = partial(Teacher, case, plan, settings)
         self._teacher = self._new_teacher()
         self._withheld: Action | None = None
         self._notes = Notes(case.task)
