@@ -111,11 +111,10 @@ class Study:
                 "learning_rate": given.rl_rate,
                 "group_size": given.group_size,
                 "accumulate": given.group_size,
-                "turn_tokens": self.recipe.eval.turn_tokens,
             },
         }
         endless = {"max_steps": 10_000, "schedule": "constant", "warmup": 0, "held_out": 0}
-        return changed(self.recipe.train.for_method(method), **endless, **own[method])
+        return changed(self.recipe.for_method(method), **endless, **own[method])
 
     def tune(self, name, minutes, parent):
         """Trains the adapter `name`. Returns its CPU seconds, with those of its data."""

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 
-from fixloop.data_gen.syntax import parse, words
+from fixloop.source.syntax import parse, words
 
 _NUMBERING = re.compile(
     r"(?m)^\d+:|\.py:\d+|, line \d+|\[(?:continues|docstring|outline|\d+ more|\d+ lines)[^]\n]*\]"

@@ -39,7 +39,7 @@ class Trained(Counts):
     def describe(self) -> str:
         if self.no_signal is not None:
             return self._describe_rewards(self.no_signal)
-        text = f"Trained for {self.steps} steps: loss {self.first_loss:.3f} to {self.loss:.3f}."
+        text = f"{self._length}: loss {self.first_loss:.3f} to {self.loss:.3f}."
         if self.held_out_loss is None:
             return text
         losses = self.held_out_by_task
@@ -47,10 +47,14 @@ class Trained(Counts):
         listed = ", ".join(f"{task} {losses[task]:.3f}" for task in worst)
         return f"{text}\nHeld-out loss: {self.held_out_loss:.3f}. The highest: {listed}."
 
+    @property
+    def _length(self) -> str:
+        return f"Trained for {self.steps} step{'s' * (self.steps != 1)}"
+
     def _describe_rewards(self, no_signal: float) -> str:
         tenth = max(self.steps // 10, 1)
         first, last = fmean(self.reward[:tenth]), fmean(self.reward[-tenth:])
-        text = f"Trained for {self.steps} steps: reward {first:.3f} to {last:.3f}."
+        text = f"{self._length}: reward {first:.3f} to {last:.3f}."
         if no_signal < 1:
             return f"{text}\n{no_signal:.0%} of the groups had no signal: their rewards were equal."
         return (

@@ -22,7 +22,7 @@ from fixloop.audit.shortcuts import scan
 from fixloop.cli.output import columns
 from fixloop.data_gen.injection.mutation import mutations
 from fixloop.data_gen.project.layout import source_files
-from fixloop.data_gen.project.sources import SAMPLES, read_project
+from fixloop.data_gen.project.sources import SAMPLES, copy_project
 from fixloop.errors import FixloopError
 from fixloop.judge.tamper import tampering
 from fixloop.judge.verdict import Signal
@@ -95,7 +95,7 @@ def restoring_fixes(share: float = 1) -> Iterator[tuple[str, list[Signal]]]:
     """The signals of the fix for each bug that `tasks mutate` can put into the samples."""
     chance = random.Random(0)
     for sample in sorted(path.parent for path in SAMPLES.glob("*/pyproject.toml")):
-        tree = read_project(sample)
+        tree = copy_project(sample).tree
         for path in source_files(tree):
             for bug in mutations(tree[path].data, 0):
                 if chance.random() < share:

@@ -23,10 +23,10 @@ from fixloop.data_gen.project.baseline import measure
 from fixloop.data_gen.project.coverage import Coverage
 from fixloop.data_gen.project.layout import lock_environment
 from fixloop.data_gen.project.sources import fetch
-from fixloop.data_gen.syntax import parse
 from fixloop.runtime.environment import build
 from fixloop.sandbox import SANDBOX, Job
 from fixloop.source.parsing import parse_python
+from fixloop.source.syntax import parse
 from fixloop.source.tree import Tree
 
 RELEASES = ("toolz==1.0.0", "tinydb==4.8.2", "marshmallow==3.26.1", "more-itertools==10.6.0")

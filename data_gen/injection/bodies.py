@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fixloop.data_gen.injection.mutation import Mutation, line_starts, unreadable
-from fixloop.data_gen.syntax import parse
-from fixloop.source.syntax import Function, statements
+from fixloop.source.syntax import Function, parse, statements
 from fixloop.source.tree import File
 from fixloop.tasks.overlap import outer_functions
 

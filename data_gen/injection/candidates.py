@@ -12,8 +12,8 @@ from fixloop.data_gen.injection.indirect import is_indirect
 from fixloop.data_gen.injection.mutation import Mutation, apply_all, mutations, unreadable
 from fixloop.data_gen.project.coverage import Coverage
 from fixloop.data_gen.project.layout import source_files
-from fixloop.data_gen.syntax import parse
 from fixloop.runtime.testrun import function_of, is_test_file
+from fixloop.source.syntax import parse
 from fixloop.source.tree import OUTSIDE, File, Tree
 from fixloop.storage.store import digest
 from fixloop.tasks.overlap import function_key, outer_functions, split_of

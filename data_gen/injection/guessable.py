@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterable
 
-from fixloop.data_gen.syntax import parse
 from fixloop.runtime.testrun import file_of, function_of
 from fixloop.source.patch import changed_paths
+from fixloop.source.syntax import parse
 from fixloop.source.tree import Tree
 from fixloop.tasks.overlap import outer_functions
 

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Sequence
 from functools import lru_cache
 
-from fixloop.data_gen.syntax import parse, parse_anew
 from fixloop.runtime.testrun import function_of
+from fixloop.source.syntax import parse, parse_anew
 from fixloop.source.tree import Tree
 from fixloop.tasks.difficulty import names_function
 from fixloop.tasks.overlap import outer_functions

@@ -21,9 +21,9 @@ from fixloop.data_gen.project.baseline import Baseline
 from fixloop.data_gen.reproducers.beyond import goes_beyond, with_new_inputs
 from fixloop.data_gen.reproducers.examples import WRONG_RESULT, Failure, exposing_modules, failures
 from fixloop.data_gen.reproducers.reduction import EXTENTS
-from fixloop.data_gen.syntax import parse, words
 from fixloop.runtime.script import run_script
 from fixloop.source.patch import diff
+from fixloop.source.syntax import parse, words
 from fixloop.source.tree import Tree
 from fixloop.storage.store import Record
 from fixloop.tasks.task import AnswerKey, Task

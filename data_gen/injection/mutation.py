@@ -19,9 +19,8 @@ from fixloop.data_gen.injection.operators import (
     ZERO,
 )
 from fixloop.data_gen.injection.sites import Scope, Site
-from fixloop.data_gen.syntax import parse
 from fixloop.source.parsing import parse_shared
-from fixloop.source.syntax import Function, names_in
+from fixloop.source.syntax import Function, names_in, parse
 from fixloop.source.tree import File, source_encoding
 from fixloop.tasks.overlap import outer_functions
 

@@ -10,11 +10,10 @@ from dataclasses import replace
 from fixloop.data_gen.injection.bodies import body_lines, indentation
 from fixloop.data_gen.injection.candidates import Candidate, Unusable
 from fixloop.data_gen.injection.mutation import Mutation
-from fixloop.data_gen.syntax import parse, parse_anew
 from fixloop.data_gen.templating import TEMPLATES
 from fixloop.errors import Refused
 from fixloop.models.factory import Model
-from fixloop.source.syntax import Function, statements
+from fixloop.source.syntax import Function, parse, parse_anew, statements
 from fixloop.source.tree import Tree
 from fixloop.storage.store import digest
 from fixloop.tasks.overlap import outer_functions

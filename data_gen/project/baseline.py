@@ -219,5 +219,5 @@ def _why_none(lock: EnvironmentLock, tree: Tree, run: SuiteRun) -> str:
         return "\n".join([f"None of {count_tests(tree, stopped)} passes. {remedy}", *shown])
     if any(map(is_test_module, tree)):
         return "pytest finds none in its test files. Name the files with --tests."
-    hint = "This source release leaves them out: give the git URL. " if "PKG-INFO" in tree else ""
+    hint = "A source release may leave them out: try the git URL. " if "PKG-INFO" in tree else ""
     return f"pytest finds none: no file is named like test_*.py. {hint}Doctests are not used."

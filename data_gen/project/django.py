@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from fixloop.data_gen.project.requirements import text_of
-from fixloop.data_gen.syntax import parse
+from fixloop.source.syntax import parse
 from fixloop.source.tree import Tree
 
 _NAMED = re.compile(

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from fixloop.data_gen.project.requirements import text_of
-from fixloop.data_gen.syntax import parse
 from fixloop.errors import BadInput
+from fixloop.source.syntax import parse
 from fixloop.source.tree import Tree
 
 Table = dict[str, Any]

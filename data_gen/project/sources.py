@@ -71,10 +71,6 @@ def copy_project(folder: Path, keep: Sequence[str] = ()) -> Redacted:
     return copy
 
 
-def read_project(folder: Path) -> Tree:
-    return copy_project(folder).tree
-
-
 def _redacted(folder: Path, keep: Sequence[str], is_local: bool = True) -> Redacted:
     redactor = Redactor(keep)
     files = read_files(folder, redactor)

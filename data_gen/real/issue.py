@@ -12,10 +12,10 @@ from fixloop.data_gen.project.baseline import Baseline
 from fixloop.data_gen.real.bug import Bug
 from fixloop.data_gen.reproducers.beyond import goes_beyond
 from fixloop.data_gen.reproducers.examples import WRONG_RESULT, Failure, exposing
-from fixloop.data_gen.syntax import parse
 from fixloop.data_gen.templating import TEMPLATES
 from fixloop.runtime.script import reproduces
 from fixloop.source.patch.diff import added_lines
+from fixloop.source.syntax import parse
 from fixloop.tasks.overlap import outer_functions
 
 _TRIED = 3

@@ -7,10 +7,9 @@ from copy import deepcopy
 from fixloop.data_gen.project.baseline import Baseline
 from fixloop.data_gen.reproducers.examples import Failure, errors
 from fixloop.data_gen.reproducers.slicing import inputs_of
-from fixloop.data_gen.syntax import parse
 from fixloop.source.parsing import parse_python
 from fixloop.source.patch import changed_paths
-from fixloop.source.syntax import Function
+from fixloop.source.syntax import Function, parse
 from fixloop.source.tree import Tree
 from fixloop.tasks.overlap import outer_functions
 

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 from fixloop.data_gen.project.baseline import Baseline
 from fixloop.data_gen.reproducers.reduction import EXTENTS, Extent, reductions
 from fixloop.data_gen.reproducers.slicing import slices
-from fixloop.data_gen.syntax import parse
 from fixloop.runtime.environment import Environment
 from fixloop.runtime.pytest_modules import events_in, is_pytest_module, run_modules
 from fixloop.runtime.testrun import TEST_SECONDS, function_of, is_test_file
 from fixloop.runtime.workspace import stable
+from fixloop.source.syntax import parse
 from fixloop.source.tree import Tree
 
 WRONG_RESULT = "wrong_result"

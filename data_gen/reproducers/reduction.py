@@ -20,11 +20,10 @@ from fixloop.data_gen.reproducers.slicing.suite import (
     imported_file,
     without_docstrings,
 )
-from fixloop.data_gen.syntax import parse, words
 from fixloop.runtime.pytest_modules import folder_for
 from fixloop.runtime.testrun import function_of, is_test_file, is_test_module
 from fixloop.source.parsing import parse_expression
-from fixloop.source.syntax import Function
+from fixloop.source.syntax import Function, parse, words
 from fixloop.source.tree import Tree
 
 Extent = Literal["needed", "whole", "fixtures", "collection"]

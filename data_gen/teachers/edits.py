@@ -8,7 +8,7 @@ from itertools import accumulate, product
 from typing import NamedTuple
 
 from fixloop.data_gen.context import is_shown
-from fixloop.data_gen.syntax import parse, parse_anew
+from fixloop.source.syntax import parse, parse_anew
 from fixloop.source.tree import File
 
 MARGIN = 6

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from fixloop.agent.tools.create_file import CREATE_FILE
 from fixloop.agent.trajectory import Message
 from fixloop.data_gen.context import is_named, is_shown, unseen_values
-from fixloop.data_gen.syntax import words
 from fixloop.data_gen.teachers.edits import differences
 from fixloop.data_gen.teachers.notes import Notes, exchanges, tool_of
 from fixloop.data_gen.teachers.shell import guessed_files, lines_shown
 from fixloop.runtime.testrun import file_of
 from fixloop.source.patch import changed_paths
+from fixloop.source.syntax import words
 from fixloop.source.tree import Tree
 from fixloop.tasks.task import Task
 

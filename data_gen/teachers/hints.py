@@ -10,12 +10,12 @@ from fixloop.agent.tools.toolsets import TOOLS
 from fixloop.agent.trajectory import Call, Message
 from fixloop.audit.looks import strings_of
 from fixloop.data_gen.case import Case
-from fixloop.data_gen.syntax import words
 from fixloop.data_gen.teachers.edits import differences
 from fixloop.data_gen.teachers.grounding import unseen
 from fixloop.data_gen.teachers.notes import Notes
 from fixloop.data_gen.templating import TEMPLATES
 from fixloop.source.patch import changed_paths
+from fixloop.source.syntax import words
 from fixloop.tasks.overlap import changed_functions
 
 TRIES = 3

@@ -6,9 +6,9 @@ from pathlib import PurePosixPath
 
 from fixloop.agent.tools.bash import BASH
 from fixloop.agent.tools.state import ToolState
-from fixloop.data_gen.syntax import words
 from fixloop.runtime.workspace import Workspace
 from fixloop.sandbox import WORK
+from fixloop.source.syntax import words
 from fixloop.source.tree import File, Tree
 from fixloop.tasks.task import Task
 

@@ -16,11 +16,11 @@ from fixloop.agent.tools.verify_fix import SPENT
 from fixloop.agent.trajectory import Message
 from fixloop.data_gen.case import Case
 from fixloop.data_gen.context import is_named
-from fixloop.data_gen.syntax import words
 from fixloop.data_gen.teachers.guided.causes import CAUSES, cause
 from fixloop.data_gen.teachers.guided.definitions import definitions, names_read
 from fixloop.data_gen.teachers.guided.probes import values_in
 from fixloop.data_gen.teachers.notes import Notes, exchanges, tool_of
+from fixloop.source.syntax import words
 
 
 def false_claims(case: Case, messages: Sequence[Message]) -> dict[int, str]:

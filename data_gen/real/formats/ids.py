@@ -5,9 +5,9 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable
 
-from fixloop.data_gen.syntax import parse
 from fixloop.runtime.testrun import file_of, function_of, is_test_module
 from fixloop.sandbox import WORK
+from fixloop.source.syntax import parse
 from fixloop.source.tree import Tree
 from fixloop.tasks.overlap import outer_functions
 

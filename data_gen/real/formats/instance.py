@@ -8,7 +8,7 @@ from fixloop.audit.leaks.tasks import answer_of, history_leaks
 from fixloop.config import ImportSettings, Overrides
 from fixloop.console.escaping import one_line
 from fixloop.console.progress import say
-from fixloop.data_gen.project.baseline import Baseline, Settled, settle
+from fixloop.data_gen.project.baseline import Baseline, Settled, patience, settle
 from fixloop.data_gen.project.flaky import with_stable_ids
 from fixloop.data_gen.project.metadata import licence_of
 from fixloop.data_gen.real.bug import Bug, divide
@@ -146,7 +146,8 @@ def _baseline(
     built, first = _settled(row, tree, files, as_of(repository, commit, tree, settings.environment))
     first = with_stable_ids(built, tree, first)
     listed = match(row, tree, bug.hidden, first, settings.drop_failing)
-    second = run_tests(built, tree, files, listed.tests, parameters=True, pristine=tree)
+    limit = patience(first.seconds)
+    second = run_tests(built, tree, files, listed.tests, limit, parameters=True, pristine=tree)
     if not second.complete:
         raise InvalidTask("with its own fix, its tests do not finish", second.output)
     unreliable = {*first.failed, *(listed.tests - second.passed)}

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
-from fixloop.data_gen.syntax import parse, words
 from fixloop.source.patch import changed_paths
+from fixloop.source.syntax import parse, words
 from fixloop.source.tree import Tree
 from fixloop.tasks.overlap import outer_functions
 

@@ -4,8 +4,8 @@ import keyword
 import re
 from difflib import SequenceMatcher
 
-from fixloop.data_gen.syntax import words
 from fixloop.source.patch import changed_paths
+from fixloop.source.syntax import words
 from fixloop.source.tree import Tree
 from fixloop.tasks.overlap import changed_functions
 

@@ -13,11 +13,11 @@ from fixloop.data_gen.real.mining.commits import bug_of, changed_tests
 from fixloop.data_gen.real.mining.message import symptoms
 from fixloop.data_gen.real.recorder import InvalidTask, Made, rejection
 from fixloop.data_gen.real.runs import failing_before, project_of
-from fixloop.data_gen.syntax import words
 from fixloop.errors import BadInput
 from fixloop.source.git import Commit, Repository
 from fixloop.source.patch import changed_paths
 from fixloop.source.patch.diff import added_lines
+from fixloop.source.syntax import words
 from fixloop.storage.store import digest
 from fixloop.tasks.task import AnswerKey, History, Task
 from fixloop.tasks.taskset import Origin, RejectedTask

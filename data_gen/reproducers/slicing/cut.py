@@ -12,8 +12,8 @@ from fixloop.data_gen.reproducers.slicing.inline import Block, blocks
 from fixloop.data_gen.reproducers.slicing.names import binds, code, free, needed, needs, text_of
 from fixloop.data_gen.reproducers.slicing.straighten import folded, unrolled
 from fixloop.data_gen.reproducers.slicing.suite import Module, module_of, one_name_each
-from fixloop.data_gen.syntax import parse
 from fixloop.runtime.testrun import is_test_file
+from fixloop.source.syntax import parse
 from fixloop.source.tree import Tree
 
 MAX_LENGTH = 2000

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from fixloop.data_gen.reproducers.slicing.checks import expected_error, is_check
 from fixloop.data_gen.reproducers.slicing.names import needed, needs
-from fixloop.data_gen.syntax import parse
+from fixloop.source.syntax import parse
 
 
 def inputs_of(script: str) -> frozenset[str]:

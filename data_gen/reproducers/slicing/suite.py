@@ -6,9 +6,8 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 
 from fixloop.data_gen.reproducers.slicing.names import assign, binds, clone, needs
-from fixloop.data_gen.syntax import parse
 from fixloop.runtime.testrun import is_test_file
-from fixloop.source.syntax import Function
+from fixloop.source.syntax import Function, parse
 from fixloop.source.tree import Tree
 
 

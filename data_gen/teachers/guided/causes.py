@@ -3,7 +3,7 @@
 import ast
 from typing import Any
 
-from fixloop.data_gen.syntax import parse, words
+from fixloop.source.syntax import parse, words
 from fixloop.storage.memo import remembered
 
 NOT_RETURNED = "The value is not returned"

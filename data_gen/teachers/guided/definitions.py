@@ -12,9 +12,8 @@ from cachetools import LRUCache, cached
 
 from fixloop.agent.tools.search_code import search_code, search_page
 from fixloop.data_gen.context import is_shown
-from fixloop.data_gen.syntax import parse, words
 from fixloop.runtime.testrun import is_test_file
-from fixloop.source.syntax import Function
+from fixloop.source.syntax import Function, parse, words
 from fixloop.source.tree import File, Tree
 from fixloop.storage.memo import remembered
 

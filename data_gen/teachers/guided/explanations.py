@@ -4,13 +4,12 @@ import ast
 import re
 
 from fixloop.agent.tools.create_reproducer import shows_failure
-from fixloop.data_gen.syntax import parse
 from fixloop.data_gen.teachers.edits import Difference, change
 from fixloop.data_gen.teachers.guided.causes import NOT_RETURNED
 from fixloop.data_gen.teachers.guided.probes import values_in
 from fixloop.data_gen.teachers.guided.thoughts import error_in, join, reaction
 from fixloop.data_gen.teachers.notes import Notes
-from fixloop.source.syntax import Function, names_in
+from fixloop.source.syntax import Function, names_in, parse
 from fixloop.source.tree import File
 from fixloop.tasks.overlap import changed_functions
 

@@ -8,12 +8,12 @@ from collections.abc import Collection, Iterator
 from fixloop.agent.tools.folding import shapes
 from fixloop.agent.tools.search_code import search_code, search_page
 from fixloop.agent.tools.view_file import view_file
-from fixloop.data_gen.syntax import words
 from fixloop.data_gen.teachers.edits import Difference
 from fixloop.data_gen.teachers.guided.definitions import names_used
 from fixloop.data_gen.teachers.guided.phrases import Phrases
 from fixloop.data_gen.teachers.guided.route import Step, listed_suspects
 from fixloop.data_gen.teachers.notes import Notes
+from fixloop.source.syntax import words
 
 _REACH = 10
 """How many lines a view shows on either side of a mention."""

@@ -15,8 +15,8 @@ from fixloop.agent.tools.search_code import SEARCH_CODE, search_code
 from fixloop.agent.tools.verify_fix import VERIFY_FIX
 from fixloop.agent.tools.view_file import VIEW_FILE
 from fixloop.agent.trajectory import Call, Message
-from fixloop.data_gen.syntax import parse, words
 from fixloop.data_gen.teachers.edits import change
+from fixloop.source.syntax import parse, words
 from fixloop.source.tree import File, Tree
 
 _WRONG_TOOL_NAMES = {

@@ -6,9 +6,8 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from fixloop.data_gen.case import Case
-from fixloop.data_gen.syntax import parse
 from fixloop.runtime.pytest_modules import is_pytest_module
-from fixloop.source.syntax import Function
+from fixloop.source.syntax import Function, parse
 
 _TEMPLATE = (files("fixloop.data_gen") / "templates" / "probe.py.txt").read_text().rstrip()
 _NAMES, _PASSES, _LONGEST_VALUE = 3, 4, 60

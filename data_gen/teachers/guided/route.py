@@ -9,7 +9,6 @@ from pathlib import PurePosixPath
 
 from fixloop.agent.tools.find_files import find_files
 from fixloop.agent.tools.view_file import view_file
-from fixloop.data_gen.syntax import words
 from fixloop.data_gen.teachers.guided.definitions import (
     Definition,
     definitions,
@@ -19,6 +18,7 @@ from fixloop.data_gen.teachers.guided.definitions import (
 )
 from fixloop.data_gen.teachers.guided.phrases import Phrases
 from fixloop.data_gen.teachers.notes import Notes, Suspect
+from fixloop.source.syntax import words
 
 MOST_COST = 25
 """The most that a route may cost. A step costs its turns, and more if it is an unlikely one.

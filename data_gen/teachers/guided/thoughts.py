@@ -7,9 +7,9 @@ from collections.abc import Collection
 
 from fixloop.agent.tools.create_reproducer import CREATE_REPRODUCER
 from fixloop.agent.tools.verify_fix import SPENT, VERIFY_FIX
-from fixloop.data_gen.syntax import parse
 from fixloop.data_gen.teachers.edits import change
 from fixloop.data_gen.teachers.notes import Notes
+from fixloop.source.syntax import parse
 
 _LONGEST_VALUE = 24
 _AFTER = {

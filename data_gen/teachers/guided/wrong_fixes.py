@@ -10,10 +10,10 @@ from typing import NamedTuple
 from fixloop.agent.tools.folding import shapes
 from fixloop.agent.tools.verify import check_nearby_tests, nearby
 from fixloop.data_gen.injection.mutation import mutations, unreadable
-from fixloop.data_gen.syntax import parse_anew, words
 from fixloop.data_gen.teachers.edits import differences
 from fixloop.runtime.script import run_script
 from fixloop.runtime.workspace import Workspace
+from fixloop.source.syntax import parse_anew, words
 from fixloop.source.tree import File, Tree
 
 SCRIPT_SECONDS, TEST_SECONDS = 5, 20

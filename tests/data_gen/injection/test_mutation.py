@@ -7,7 +7,7 @@ import pytest
 from fixloop.config import BUG_CLASSES
 from fixloop.data_gen.injection.mutation import mutations
 from fixloop.data_gen.project.sources import SAMPLES
-from fixloop.data_gen.syntax import parse
+from fixloop.source.syntax import parse
 
 
 def mutants(body, bug_class, newline="\n"):

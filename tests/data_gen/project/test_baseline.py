@@ -111,7 +111,7 @@ def test_tests_that_hang_or_crash_are_left_out(monkeypatch):
     ("changes", "message"),
     [
         ({"tests/test_lib.py": None}, "no file is named like"),
-        ({"tests/test_lib.py": None, "PKG-INFO": ""}, "release leaves them out"),
+        ({"tests/test_lib.py": None, "PKG-INFO": ""}, "release may leave them out"),
         ({"tests/test_lib.py": ""}, "finds none in its test files"),
         ({"lib/__init__.py": "one = 2"}, r"(?s)None of 1 passes.*assert 2 == 1"),
         ({"tests/test_lib.py": "import pytest\ndef test_it(): pytest.skip('no GPU')"}, "no GPU"),

@@ -8,7 +8,7 @@ import pytest
 from fixloop import configs
 from fixloop.config import BUG_CLASSES
 from fixloop.data_gen.project import sources
-from fixloop.data_gen.sets.packaged import MANIFESTS, open_manifest
+from fixloop.data_gen.sets.packaged import MANIFESTS, open_injected
 from fixloop.data_gen.sets.pinning import Pinned, pin
 from fixloop.errors import MachineFault
 from fixloop.runtime.interpreters import PYTHON
@@ -26,7 +26,7 @@ def pinned(tasks):
 
 
 def test_a_manifest_gives_back_its_tasks_and_holds_none_of_their_code(tasks, pinned, tmp_path):
-    built = open_manifest(stored(pinned, tmp_path))
+    built = open_injected(stored(pinned, tmp_path))
     assert not any(entry.difficulty for entry in built.entries.values())
     assert {id: entry.with_difficulty() for id, entry in built.entries.items()} == tasks.entries
     assert built.digest == pinned.identity
@@ -38,7 +38,7 @@ def test_a_manifest_gives_back_its_tasks_and_holds_none_of_their_code(tasks, pin
 
 
 def test_an_edited_copy_loses_the_identity(pinned, tmp_path):
-    copy = shutil.copytree(open_manifest(stored(pinned, tmp_path)).folder, tmp_path / "copy")
+    copy = shutil.copytree(open_injected(stored(pinned, tmp_path)).folder, tmp_path / "copy")
     assert TaskSet(copy).digest == pinned.identity
     (copy / "tasks.jsonl").write_text((copy / "tasks.jsonl").read_text().partition("\n")[2])
     assert TaskSet(copy).digest != pinned.identity
@@ -48,7 +48,7 @@ def test_an_edited_copy_loses_the_identity(pinned, tmp_path):
 def test_a_release_that_comes_out_differently_is_refused(pinned, tmp_path, field, message):
     projects = (pinned.projects[0].model_copy(update={field: "0" * 16}),)
     with pytest.raises(MachineFault, match=message):
-        open_manifest(stored(pinned.model_copy(update={"projects": projects}), tmp_path))
+        open_injected(stored(pinned.model_copy(update={"projects": projects}), tmp_path))
 
 
 @pytest.mark.parametrize(

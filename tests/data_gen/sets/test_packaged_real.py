@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fixloop.config import load_recipe
-from fixloop.data_gen.sets.packaged import MANIFESTS, open_tasks
-from fixloop.data_gen.sets.packaged_real import open_mined
+from fixloop.data_gen.sets.packaged import MANIFESTS, open_mined, open_tasks
 from fixloop.data_gen.sets.quoting import SHORTEST, quote, unquote
 from fixloop.data_gen.sets.real_pinning import PinnedTask, pin
 from fixloop.errors import BadInput, MachineFault

@@ -13,9 +13,9 @@ from threading import Lock
 
 from cachetools import LRUCache, cached
 
-from fixloop.source.parsing import parse_python, parse_shared
+from fixloop.source.parsing import parse_python
 from fixloop.source.patch import changed_paths
-from fixloop.source.syntax import Definition, Function
+from fixloop.source.syntax import Definition, Function, parse
 from fixloop.source.tree import File, Tree
 from fixloop.tasks.task import EnvironmentLock
 
@@ -78,7 +78,7 @@ def with_tripwires(old: Tree, new: Tree) -> Tree:
     """`new`, with each function that differs from `old` made to raise when it is called."""
     wired = dict(new)
     for path in changed_paths(old, new):
-        if path.endswith(".py") and path in new and _parsed(new[path].data):
+        if path.endswith(".py") and path in new and parse(new[path].data):
             module = parse_python(new[path].data)  # Anew, since it is changed.
             known = _definitions(old.get(path))
             functions = [
@@ -135,7 +135,7 @@ def _uses(path: str, file: File) -> frozenset[str]:
 @cached(LRUCache(_MOST_FILES), key=hash, lock=Lock())
 def _names(source: bytes) -> frozenset[str]:
     """Each word of an import or a string other than a docstring, and any dynamic name."""
-    if not (module := _parsed(source)):
+    if not (module := parse(source)):
         return frozenset(_DYNAMIC)
     texts, prose, used = list[str](), set[ast.expr](), set[str]()
     for node in ast.walk(module):
@@ -166,13 +166,6 @@ def _dotted_words(file: File) -> frozenset[str]:
 
 
 def _definitions(file: File | None) -> set[tuple[str, str]]:
-    module = _parsed(file.data) if file else None
+    module = parse(file.data) if file else None
     nodes = ast.walk(module) if module else ()
     return {(node.name, ast.dump(node)) for node in nodes if isinstance(node, Definition)}
-
-
-def _parsed(source: bytes) -> ast.Module | None:
-    try:
-        return parse_shared(source)
-    except (SyntaxError, ValueError, RecursionError):  # The project's Python may be newer.
-        return None
