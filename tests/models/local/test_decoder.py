@@ -15,7 +15,7 @@ from fixloop.models.local.attention import Pass
 from fixloop.models.local.cache import KVCache
 from fixloop.models.local.decoder import Decoder
 from fixloop.models.local.decoders import PlainDecoder, open_decoder
-from fixloop.models.local.linears import pack_linears
+from fixloop.models.local.linears import has_bfloat16, pack_linears
 from fixloop.models.local.sampling import Sampler
 from support.models import FAMILIES, family_model, tiny_model
 
@@ -143,6 +143,18 @@ def test_weights_are_kept_in_half_precision_only_if_that_loses_nothing(stored, s
     pack_linears(model)
     assert model[0].is_half == (fits and torch.backends.quantized.engine == "x86")
     assert (model(x) - expected).norm() < 1e-6 * expected.norm()
+
+
+@pytest.mark.parametrize(("stored", "rounds"), [("bfloat16", has_bfloat16()), ("float32", False)])
+@torch.inference_mode()
+def test_a_wide_product_is_in_bfloat16_only_if_the_weights_and_the_cpu_have_it(stored, rounds):
+    torch.manual_seed(0)
+    model, x = torch.nn.Sequential(torch.nn.Linear(512, 96)), torch.randn(1, 5, 512)
+    model[0].weight.copy_(model[0].weight.to(getattr(torch, stored)))
+    expected = model(x)
+    pack_linears(model)
+    error = float((model(x) - expected).norm() / expected.norm())
+    assert model(x).dtype == torch.float32 and error < 2**-8 and (error > 1e-5) == rounds
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from fixloop.errors import BadInput, UselessAdapter
+from fixloop.models.local.linears import has_bfloat16
 
 _PROBE_TOKENS = 16
 
@@ -21,12 +22,14 @@ def adapted(base: Any, adapter: Path | None) -> Any:
     if on_cpu and getattr(model, "hf_quantizer", None):
         # A CPU would unpack the same 4-bit weights again for every token.
         model = model.dequantize(torch.float32)
-    if on_cpu:  # Merging into bfloat16 would round much of an adapter away.
+    if on_cpu:
         model = model.float()
     if adapter:
         before = _probe(model)
         tuned = _attach(model, adapter)
-        model = tuned.merge_and_unload() if on_cpu else tuned.get_base_model()
+        # Merging into bfloat16 would round much of an adapter away.
+        merges = on_cpu and not has_bfloat16()
+        model = tuned.merge_and_unload() if merges else tuned.get_base_model()
         if (after := _probe(model)).isnan().any():
             raise UselessAdapter(
                 f"With the adapter {adapter}, the model's scores are not numbers. Its training "

@@ -1,4 +1,4 @@
-"""Float32 matrix products on a CPU, with each weight laid out for its kernel once.
+"""Matrix products on a CPU, with each weight laid out for its kernel once.
 
 Torch's default lays the weight out again at each call, which is most of the cost of a few rows.
 """
@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 _USUAL_ROWS = 32
+_WIDE = 512
+"""The fewest inputs for which a product in bfloat16 repays the conversions."""
 
 
 class _Packed(nn.Module):
@@ -14,7 +16,10 @@ class _Packed(nn.Module):
         super().__init__()
         weight, self.bias = linear.weight.data, linear.bias
         self.weight = weight.new_empty(len(weight), 0)  # Some models read its dtype.
-        self.is_half = torch.backends.quantized.engine == "x86" and _fits_half(weight)
+        if has_bfloat16() and weight.shape[1] >= _WIDE and _fits(weight, torch.bfloat16):
+            weight = weight.bfloat16()  # Twice as fast, and as a GPU and training compute.
+        self._dtype, has_fbgemm = weight.dtype, torch.backends.quantized.engine == "x86"
+        self.is_half = has_fbgemm and self._dtype == torch.float32 and _fits(weight, torch.float16)
         if self.is_half:  # FBGEMM reads half the bytes, and still computes in float32.
             self._packed = torch.ops.quantized.linear_prepack_fp16(weight, self.bias)
         else:
@@ -27,16 +32,21 @@ class _Packed(nn.Module):
             torch.ops.quantized.linear_dynamic_fp16(x, self._packed)
             if self.is_half
             else torch.ops.mkldnn._linear_pointwise.default(
-                x, self._packed, self.bias, "none", [], ""
+                x.to(self._dtype), self._packed, self.bias, "none", [], ""
             )
         )
-        return y
+        return y.to(x.dtype)
 
 
-def _fits_half(weight: Tensor) -> bool:
-    """Whether float16 holds it to within float32's rounding, as it does 16-bit checkpoints."""
+def has_bfloat16() -> bool:
+    """Whether the CPU has it natively. Emulated, it is several times slower than float32."""
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def _fits(weight: Tensor, dtype: torch.dtype) -> bool:
+    """Whether `dtype` holds it to within float32's rounding, as it may a 16-bit checkpoint."""
     rounding = torch.finfo(torch.float32).eps / 2
-    return bool(weight.half().float().sub_(weight).norm() <= rounding * weight.norm())
+    return bool(weight.to(dtype).float().sub_(weight).norm() <= rounding * weight.norm())
 
 
 def pack_linears(model: nn.Module) -> None:

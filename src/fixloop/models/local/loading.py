@@ -17,6 +17,7 @@ from safetensors import SafetensorError, safe_open
 from fixloop.errors import BadInput, OutOfReach, out_of_memory
 from fixloop.models.local.dequantising import fix_dequantising
 from fixloop.models.local.gpu import refuse_unusable_gpu
+from fixloop.models.local.linears import has_bfloat16
 from fixloop.storage.store import MANIFEST, open_input
 
 WEIGHTS_SHARE = 0.8
@@ -32,8 +33,7 @@ def device_and_dtype() -> tuple[torch.device, torch.dtype]:
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.device("cuda"), torch.bfloat16 if native else torch.float16
     refuse_unusable_gpu()
-    native = torch.cpu._is_avx512_bf16_supported()
-    return torch.device("cpu"), torch.bfloat16 if native else torch.float32
+    return torch.device("cpu"), torch.bfloat16 if has_bfloat16() else torch.float32
 
 
 def load_tokenizer(folder: Path) -> Any:
