@@ -109,7 +109,8 @@ def _generate(
         identity["earlier"] = digest(*sorted(known))
     with open_output(folder, "trajectories", identity) as output:
         if output.manifest.result is None:
-            token_counter(worker.settings.tokenizer)  # A wrong name fails before any rollout.
+            # A wrong name fails before any rollout.
+            token_counter(worker.settings.tokenizer, worker.settings.counted_calls)
             with ExitStack() as stack:
                 batch = None
                 if choice:

@@ -181,7 +181,7 @@ class RolloutWorker:
         source: Source,
         informed: bool = True,
     ) -> Accepted | Rejection:
-        count = token_counter(self.settings.tokenizer)
+        count = token_counter(self.settings.tokenizer, self.settings.counted_calls)
         tokens = count(trajectory.messages)
         is_whole = trajectory.ending in ("submitted", "gave_up")
         if is_whole and tokens > (self.settings.max_tokens or tokens):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from fixloop.agent.calls import write_turn
 from fixloop.agent.trajectory import Demonstration, Message
+from fixloop.config.eval import Calls
 from fixloop.data_gen.teachers.notes import exchanges, tool_of
 from fixloop.storage.store import digest
 
@@ -45,7 +46,7 @@ def fingerprint(row: Demonstration) -> str:
 
 
 @cache
-def token_counter(model: str | None) -> Callable[[Sequence[Message]], int]:
+def token_counter(model: str | None, calls: Calls = "auto") -> Callable[[Sequence[Message]], int]:
     if model is None:
         return lambda messages: sum(
             round(len(write_turn(m)) / _CHARACTERS_A_TOKEN) + _TOKENS_A_MESSAGE for m in messages
@@ -54,7 +55,7 @@ def token_counter(model: str | None) -> Callable[[Sequence[Message]], int]:
     from fixloop.models.identity import locate_model
     from fixloop.models.local.loading import load_tokenizer
 
-    chat = Chat(load_tokenizer(locate_model(model)[0]))
+    chat = Chat(load_tokenizer(locate_model(model)[0]), calls=calls)
     return lambda messages: max((len(part.ids) for part in chat.sequences(messages)), default=0)
 
 

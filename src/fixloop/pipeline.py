@@ -128,7 +128,7 @@ def generate(
     own = {key: value for key, value in options.items() if key not in episode_keys}
     if recipe:
         own["recovery"] = recipe.generate.recovery.model_dump() | own.get("recovery", {})
-    settings = overlaid(GenerateSettings, recipe.generate if recipe else None, own)
+    settings = overlaid(GenerateSettings, recipe.counting() if recipe else None, own)
     limits = {key: value for key, value in options.items() if key in episode_keys}
     episode = overlaid(EpisodeSettings, recipe.episode if recipe else None, limits)
     sampling = {"temperature": generating.SAMPLING.temperature, **(sampling or {})}

@@ -89,7 +89,7 @@ def _pilot(recipe: Recipe, tasks: TaskSet, folder: Path) -> Pilot:
     """Plays the pilot once. Its result is stored, so a resumed run makes the same choice."""
     base, chosen = ModelChoice(model=recipe.model), sorted(tasks.entries, key=digest)
     terms = recipe.generation().model_dump(include=_TERMS)
-    settings = GenerateSettings(**terms)
+    settings = GenerateSettings(**terms, counted_calls=recipe.counting().counted_calls)
     identity = {
         "tasks": tasks.digest,
         "pilot_tasks": recipe.pilot_tasks,

@@ -6,13 +6,15 @@ import pytest
 
 from fixloop.agent.tools.toolsets import FULL_STRUCTURED
 from fixloop.agent.trajectory import Demonstration
-from fixloop.config import EpisodeSettings, GenerateSettings
+from fixloop.config import EpisodeSettings, GenerateSettings, Recipe
 from fixloop.data_gen.generate import generate
 from fixloop.data_gen.real.formats.folders import import_tasks
 from fixloop.errors import BadInput
+from fixloop.models.chat import Chat
 from fixloop.source.patch import diff
 from fixloop.storage.store import read_records
 from support.calc import BUGGY, FIXED, tree_of
+from support.models import family_tokenizer, save_family
 from support.projects import ISSUE, fixloop, fixloop_json, task_folder
 
 SETTINGS = GenerateSettings(recovery={"wrong_fix": 0.5, "report_defect": 0.15}), EpisodeSettings()
@@ -186,3 +188,21 @@ def test_a_folder_says_that_it_had_no_sandbox_and_resumes_under_no_other(tmp_pat
     assert "Sandbox: none. The agent's code could" in (tmp_path / "data/README.md").read_text()
     with pytest.raises(BadInput, match="sandbox: 'none', then"):
         generate(tasks, tmp_path / "data", GenerateSettings(perfect=True), EpisodeSettings())
+
+
+@pytest.mark.model
+def test_tokens_are_counted_in_the_format_that_the_recipe_trains_on(tmp_path):
+    task_folder(tmp_path / "in" / "one", {})
+    tasks = import_tasks(tmp_path / "in", tmp_path / "tasks")
+    model = save_family("qwen2_5", tmp_path / "model")
+
+    def counted(calls, folder):
+        given = {"train": {"calls": calls, "max_tokens": 10**5}, "generate": {"perfect": True}}
+        settings = Recipe(model=str(model), **given).generation()
+        return generate(tasks, tmp_path / folder, settings, EpisodeSettings()).tokens.total
+
+    text, native = counted("text", "text"), counted("auto", "auto")
+    messages = rows_in(tmp_path / "text")[0].messages
+    [trained] = Chat(family_tokenizer("qwen2_5"), calls="text").sequences(messages)
+    assert text == len(trained.ids) < native
+    assert counted("text", "auto") == native  # A folder goes on as it began.

@@ -19,6 +19,9 @@ ATTEMPT_TEMPERATURE = 0.7
 Precision = Literal["nf4", "full"]
 """"nf4" is the 4-bit form that adapters are trained on. "full" is the weights as published."""
 
+Calls = Literal["auto", "native", "text"]
+"""The format of tool calls. "auto" is native where the chat template has one."""
+
 EngineName = Literal["builtin", "vllm", "llama.cpp"]
 
 

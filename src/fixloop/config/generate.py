@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from fixloop.config.eval import Calls
 from fixloop.storage.store import Record, begun_with
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -60,6 +61,8 @@ class GenerateSettings(Record):
     """The most tokens in all the kept trajectories together."""
     tokenizer: Annotated[str, Field(min_length=1)] | None = None
     """The model whose tokens are counted. Without one they are estimated."""
+    counted_calls: Calls = "auto"
+    """The format in which calls are counted. Native calls add the tools' schemas to the prompt."""
     thoughts: Literal["explained", "terse"] = "explained"
     """The guided teacher's thoughts. Terse ones save a small model's tokens."""
     drills: tuple[Drill, ...] = ()
@@ -67,13 +70,17 @@ class GenerateSettings(Record):
     seed: int = 0
 
     def as_begun(self, folder: Path) -> Self:
-        """These settings with the thoughts that began `folder`, unless they name their own."""
-        if "thoughts" in self.model_fields_set or not (begun := begun_with(folder).get("generate")):
+        """These settings with the count that began `folder`, and its thoughts if they name none."""
+        if not (begun := begun_with(folder).get("generate")):
             return self
-        return self.model_copy(update={"thoughts": begun.get("thoughts", "terse")})
+        kept = {"counted_calls": begun.get("counted_calls", "auto")}
+        if "thoughts" not in self.model_fields_set:
+            kept["thoughts"] = begun.get("thoughts", "terse")
+        return self.model_copy(update=kept)
 
     def identity(self) -> dict[str, Any]:
         """What a data folder records. One that names no thoughts or drills has terse and none."""
-        fields = self.model_dump(exclude={"thoughts", "drills"})
+        fields = self.model_dump(exclude={"thoughts", "drills", "counted_calls"})
+        fields |= {"counted_calls": self.counted_calls} if self.counted_calls != "auto" else {}
         fields |= {"thoughts": self.thoughts} if self.thoughts != "terse" else {}
         return fields | ({"drills": sorted({*self.drills})} if self.drills else {})

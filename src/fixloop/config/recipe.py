@@ -131,17 +131,24 @@ class Recipe(Record):
             fields = {key: value for key, value in fields.items() if key not in _SHAPE}
         return validated(TrainSettings, fields | stage.train, f"Round {number}, train")
 
+    def counting(self, number: int = 1) -> GenerateSettings:
+        """[generate], which counts calls in the format that a round trains on."""
+        if "counted_calls" in self.generate.model_fields_set:
+            return self.generate
+        return self.generate.model_copy(update={"counted_calls": self.training(number).calls})
+
     def generation(self, number: int = 1) -> GenerateSettings:
         """The settings with which `run` generates a round's data.
 
         Unless training splits long trajectories, they default to training's token limit and
         tokenizer, so that generation shortens what training would drop.
         """
-        if (train := self.training(number)).too_long == "split":
-            return self.generate
-        max_tokens = self.generate.max_tokens or train.max_tokens
-        tokenizer = self.generate.tokenizer or self.model
-        return self.generate.model_copy(update={"max_tokens": max_tokens, "tokenizer": tokenizer})
+        settings, train = self.counting(number), self.training(number)
+        if train.too_long == "split":
+            return settings
+        max_tokens = settings.max_tokens or train.max_tokens
+        tokenizer = settings.tokenizer or self.model
+        return settings.model_copy(update={"max_tokens": max_tokens, "tokenizer": tokenizer})
 
     def named_teacher(self) -> ModelChoice | None:
         """The model that the recipe names as its teacher, if it names one."""

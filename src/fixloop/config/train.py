@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from fixloop.config.eval import Precision
+from fixloop.config.eval import Calls, Precision
 from fixloop.config.reading import validated
 from fixloop.storage.store import Record
 
@@ -54,7 +54,7 @@ class TrainSettings(Record):
     max_steps: PositiveInt | None = None
     max_tokens: PositiveInt = Field(default_factory=_by_method(sft=8192, dpo=16384, grpo=16384))
     too_long: Literal["drop", "split"] = "drop"
-    calls: Literal["auto", "native", "text"] = "auto"
+    calls: Calls = "auto"
     keep_failed: bool = False
     """Whether to train on rows that are marked as failed, as by `resolved: false`."""
     skip_bad_rows: bool = False

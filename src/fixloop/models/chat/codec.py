@@ -15,9 +15,10 @@ from fixloop.agent.calls import read_turn
 from fixloop.agent.policy import Unreadable
 from fixloop.agent.tools.toolsets import FULL_SHELL, FULL_STRUCTURED, SHELL, STRUCTURED
 from fixloop.agent.trajectory import Call, Message
+from fixloop.config.eval import Calls
 from fixloop.errors import BadInput
 from fixloop.models.chat.probe import native_dialect, text_dialect
-from fixloop.models.chat.style import CALL_INSTRUCTION, Calls, Tools
+from fixloop.models.chat.style import CALL_INSTRUCTION, Tools
 from fixloop.models.chat.syntax import read_native
 from fixloop.models.chat.template import Template
 from fixloop.storage.store import digest

@@ -14,7 +14,6 @@ from fixloop.storage.store import Record, write_record
 from fixloop.storage.textfiles import read_text
 from fixloop.storage.validation import explain
 
-Calls = Literal["auto", "native", "text"]
 Tools = Sequence[Mapping[str, Any]]
 """OpenAI's schemas: {"type": "function", "function": {"name", "description", "parameters"}}."""
 
