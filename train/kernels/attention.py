@@ -15,6 +15,8 @@ from torch.nn.attention.bias import causal_lower_right
 from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
 
+from fixloop.train.kernels.blocked import blocked_attention
+
 NAME = "fixloop_prefix"
 Kernel = Callable[..., Tensor]
 _BAND_BLOCK = 512
@@ -110,6 +112,11 @@ def banded_attention(
 ) -> Tensor:
     """PyTorch's own kernels, each block of queries with only the keys that it can see."""
     count, length = query.shape[1], key.shape[1]
+    is_slow = (
+        query.is_cpu and key.dtype == torch.bfloat16 and not torch.cpu._is_amx_tile_supported()
+    )
+    if is_slow and window == length:
+        return blocked_attention(query, key, value, scale)
     if query.is_cuda:  # There, the kernels that take a mask need a key head for each query head.
         key, value = (t.repeat_interleave(len(query) // len(t), dim=0) for t in (key, value))
     query, key, value = query[None], key[None], value[None]

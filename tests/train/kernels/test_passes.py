@@ -13,6 +13,7 @@ from fixloop.models.local import loading
 from fixloop.train.data.prefixes import grow
 from fixloop.train.data.tokens import IGNORED, Example
 from fixloop.train.kernels import attention, trial
+from fixloop.train.kernels.blocked import blocked_attention
 from fixloop.train.kernels.parity import our_step, plain_step, wake
 from fixloop.train.kernels.passes import Passes
 from fixloop.train.kernels.projections import Projection
@@ -195,6 +196,21 @@ def test_dropout_has_its_rate_and_autograds_gradients(tmp_path, monkeypatch):
         rtol=1e-4,
         atol=1e-4,
     )
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.02)])
+def test_blocked_attention_is_masked_attention(dtype, tolerance):
+    chance = random.Random(0)
+    torch.manual_seed(0)
+    for count in (1, 127, 128, 129, 300):
+        length, share = count + chance.choice([0, 1, 140]), chance.choice([1, 3])
+        sizes = (2 * share, count, 8), (2, length, 8), (2, length, 8)
+        given = [torch.randn(size).to(dtype).requires_grad_() for size in sizes]
+        exact = attention.masked_attention(*(each.float() for each in given), length, 0.3)
+        grad, found = torch.randn_like(exact), blocked_attention(*given, 0.3).float()
+        ours, theirs = ([out, *torch.autograd.grad(out, given, grad)] for out in (found, exact))
+        for one, other in zip(ours, theirs, strict=True):
+            assert (one - other).norm() <= tolerance * other.norm() + 1e-6
 
 
 def test_banded_attention_is_masked_attention(monkeypatch):
