@@ -164,7 +164,7 @@ def _keep_freed_memory() -> None:
 
     By default it unmaps each large tensor, and the next one faults every page in again.
     """
-    trim_threshold, most_mappings = -1, -4
+    trim_threshold, mmap_threshold = -1, -3
     with suppress(AttributeError):  # The C library is not glibc.
         ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(most_mappings, 0)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
