@@ -25,6 +25,7 @@ from fixloop.train.data.rows import load
 from fixloop.train.data.tokens import IGNORED
 from fixloop.train.planning import devices, shapes
 
+RECIPE = Path(__file__).parents[1] / "granite-full.toml"
 PROJECT, TASKS = "pypi:toolz==1.0.0", 16
 # How far the timed loss and gradient may be from the peer's. Half precision moves a gradient by
 # some percent, so there `parity` holds ours to float32 as well.
@@ -33,7 +34,7 @@ EXACT, ROUNDED = (1e-4, 1e-3), (5e-3, 0.1)
 
 def main(argv: list[str]) -> dict:
     parser = argparse.ArgumentParser(prog="bench.py train", description=__doc__)
-    parser.add_argument("--recipe", default="granite-4.0-350m", help="its dropout is set to 0")
+    parser.add_argument("--recipe", default=str(RECIPE), help="its dropout is set to 0")
     parser.add_argument("--data", type=Path, help=f"else {TASKS} tasks of {PROJECT}")
     parser.add_argument("--model", help="else the recipe's")
     parser.add_argument("--accumulate", type=int, help="else the recipe's")

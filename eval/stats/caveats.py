@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from fixloop.config import EpisodeSettings
 from fixloop.console.escaping import one_line
 from fixloop.eval.results import refusals
 from fixloop.eval.results.run import Run
@@ -87,8 +86,8 @@ def of_pair(first: Run, later: Run) -> Iterator[str]:
     if changes := _changes(ours.get("episode", {}), theirs.get("episode", {}), ["tools"]):
         yield f"{first.name} and {later.name} had different toolsets ({changes[0]})."
     elif "episode" in ours and "episode" in theirs:
-        rules = {run.name: EpisodeSettings(**run.identity["episode"]) for run in (first, later)}
-        listed = [name for name, own in rules.items() if own.lists_suspects]
+        rules = {run.name: run.identity["episode"] for run in (first, later)}
+        listed = [n for n, own in rules.items() if own.get("suspects", own.get("tools") == "full")]
         if len(listed) == 1:
             yield f"Only {listed[0]} was shown suspect functions."
     if changes := _changes(ours.get("episode", {}), theirs.get("episode", {}), ["view_lines"]):

@@ -20,9 +20,10 @@ MODELS = {
 def test_a_model_recipe_drops_no_long_trajectory_and_handicaps_no_baseline(name):
     recipe = load_recipe(name)
     assert recipe.model == recipe.generate.tokenizer == MODELS[name]
-    longest = recipe.train.max_tokens if name == "smollm2" else None
+    on_cpu = name in ("smollm2", "granite-4.0-350m")
+    longest = recipe.train.max_tokens if on_cpu else None
     assert (recipe.generation().max_tokens, recipe.train.too_long) == (longest, "split")
-    assert recipe.eval.model_fields_set <= ({"turn_tokens"} if name == "smollm2" else set())
+    assert recipe.eval.model_fields_set <= ({"turn_tokens"} if on_cpu else set())
 
 
 def test_the_large_gemma_has_the_standard_qlora_settings():

@@ -98,8 +98,8 @@ def test_a_reference_fix_that_breaks_a_visible_test_is_a_fault():
 
 
 def test_a_file_that_no_test_leads_to_is_not_parsed(monkeypatch):
-    parsed, parse = [], impact.parse_shared
-    monkeypatch.setattr(impact, "parse_shared", lambda text: parsed.append(text) or parse(text))
+    parsed, parse = [], impact.parse
+    monkeypatch.setattr(impact, "parse", lambda text: parsed.append(text) or parse(text))
     old = tree_of(PROJECT | {"pkg/other.py": "near = 1", "pkg/far.py": "far = 1"})
     for value in range(2):
         new = old | tree_of({CORE: f"x = {value + 2}"})

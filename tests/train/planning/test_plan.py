@@ -131,7 +131,8 @@ def test_each_packaged_recipe_fits_the_card_that_it_names(path):
     # A card has less than its name says: a "48 GB" L40S has under 45 GiB.
     sized = stages.plan_recipe(recipe, 0.92 * int(named[1]))
     local = [f"policy {policy.name}" for policy in recipe.policies if not policy.base_url]
-    assert [stage.name for stage in sized.stages] == ["teacher", "round 1, sft", *local]
+    teacher = [] if recipe.teacher == "guided" else ["teacher"]
+    assert [stage.name for stage in sized.stages] == [*teacher, "round 1, sft", *local]
     assert sized.fits, sized.describe()
     if path.stem == "qwen2.5-coder-7b":
         assert max(stage.cards[24].peak_gib for stage in sized.stages) < 0.8 * 24
