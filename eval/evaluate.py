@@ -8,6 +8,7 @@ from typing import Any
 from fixloop.agent.episode import opening, system_prompt
 from fixloop.agent.few_shot import FewShotPolicy, few_shot_example, with_example
 from fixloop.agent.policy import Policy
+from fixloop.agent.resampling import ResamplingPolicy
 from fixloop.agent.trajectory import Message
 from fixloop.config import EpisodeSettings, EvalSettings
 from fixloop.config.eval import ModelChoice
@@ -108,7 +109,8 @@ def new_policy(
     samples the same, and a first attempt is the episode that a run of single attempts would have.
     """
     later = [str(attempt)] if attempt > 1 else []
-    policy = model.policy(int(digest(str(settings.seed), task_id, str(sample), *later), 16))
+    seed = int(digest(str(settings.seed), task_id, str(sample), *later), 16)
+    policy = ResamplingPolicy(model.policy(seed), settings.resamples)
     return FewShotPolicy(policy, episode) if settings.example else policy
 
 
@@ -126,7 +128,7 @@ def _terms(
         "example": settings.example,
         "episode": episode.model_dump(),
         "budgets": settings.model_dump(
-            include={"turn_tokens", "context_tokens", "attempts", *batch}
+            include={"turn_tokens", "context_tokens", "attempts", "resamples", *batch}
         ),
         "sampling": settings.model_dump(include={"temperature", "top_p", "samples", "seed"}),
     }

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fixloop.config import EpisodeSettings, EvalSettings, layout
-from fixloop.config.eval import ModelChoice, PolicyConfig
+from fixloop.config.eval import Calls, ModelChoice, PolicyConfig
 from fixloop.config.reading import overlaid
 from fixloop.console.progress import say
 from fixloop.errors import BadInput, MachineFault, Unavailable
@@ -17,7 +17,7 @@ from fixloop.eval.results.run import Run
 from fixloop.eval.scoring.leak_audit import Leaks, audit_tasks
 from fixloop.eval.stats.compare import Comparison, compare
 from fixloop.eval.stats.metrics import metrics
-from fixloop.models.chat import Calls, Chat, Style
+from fixloop.models.chat import Chat, Style
 from fixloop.models.factory import ContextTooSmall, as_trained, tuning_of
 from fixloop.models.identity import base_for, locate_model
 from fixloop.models.local.base_cache import BaseModelCache

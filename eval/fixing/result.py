@@ -28,7 +28,7 @@ class FixResult:
     def billed_tokens(self) -> int:
         """The tokens of all attempts, with the prompt counted again at each turn."""
         turns = (turn for attempt in self.attempts.all for turn in attempt.trajectory.turns)
-        return sum(turn.prompt_tokens + turn.tokens for turn in turns)
+        return sum(turn.billed for turn in turns)
 
     @property
     def doubts(self) -> list[str]:

@@ -35,7 +35,7 @@ class Trial(Record):
     without_example: Score
     with_example: Score | None
     """None if the example does not fit the context."""
-    calls: Literal["auto", "native", "text"] | None = None
+    calls: Literal["auto", "native", "text", "xml"] | None = None
     """The better call style, if the adapter's and the model's own differ and both were tried."""
 
     @property

@@ -35,6 +35,8 @@ class RolloutFacts(Record):
     """The number of turns with each server quirk."""
     cut_off: int = 0
     """Turns that the token limit cut off before their call was whole."""
+    resampled: int = Field(default=0, exclude_if=lambda count: not count)
+    """Samples that were discarded as futile."""
     loop: Loop | None = None
     """Set by `strip`. Other runs have the trajectory, from which it is read."""
 

@@ -60,6 +60,8 @@ def step(number: int, said: Message, reply: Message | None, turn: Turn | None = 
     if turn:
         remark = f"invalid: {CAUSES[turn.invalid]}" if turn.invalid else ""
         remark += ", cut off at the token limit" if turn.invalid and turn.cut_off else ""
+        if turn.discarded:
+            remark = ", ".join(filter(None, [remark, f"sample {len(turn.discarded) + 1}"]))
     else:
         remark = "" if said.loss else "not trained on"
     return Step(

@@ -45,10 +45,11 @@ def _rollout_facts(trajectory: Trajectory) -> RolloutFacts:
         limit=trajectory.limit,
         turns=tuple(turn.invalid for turn in trajectory.turns),
         context_tokens=contexts[-1] if contexts else 0,
-        billed_tokens=sum(contexts),
+        billed_tokens=sum(turn.billed for turn in trajectory.turns),
         reproduced=trajectory.reproduced,
         verified=trajectory.verified,
         defects=trajectory.defects,
         cut_off=sum(turn.cut_off and bool(turn.invalid) for turn in trajectory.turns),
+        resampled=sum(len(turn.discarded) for turn in trajectory.turns),
         quirks=Counter(quirk for turn in trajectory.turns for quirk in turn.quirks),
     )

@@ -34,6 +34,12 @@ def of_run(run: Run) -> Iterator[str]:
     if leaking := len({e.task_id for e in run.episodes.values() if e.is_contaminated}):
         yield f"In {leaking} of {tasks} tasks, the agent could read the answer."
     yield from _of_attempts(run)
+    plays = (episode.facts.play for episode in run.episodes.values())
+    if resampled := sum(play.resampled for play in plays if play):
+        yield (
+            f"It discarded {resampled:,} samples that repeated a call or changed nothing "
+            "(--resamples). They count as tokens, and not as turns, invalid calls or stalls."
+        )
     if unscored := len(identity.get("unscored") or ()):
         yield f"{unscored} more tasks were left out, since their own fix fails in this sandbox."
     if missing := identity.get("missing_predictions"):
@@ -129,7 +135,7 @@ def _terms(run: Run) -> dict[str, Any]:
     identity = run.identity
     terms = {name: identity.get(name) for name in ("environments", "judge", "budgets")}
     if terms["budgets"] is not None:
-        terms["budgets"] = {"attempts": 1} | terms["budgets"]
+        terms["budgets"] = {"attempts": 1, "resamples": 0} | terms["budgets"]
     limits = {k: v for k, v in identity.get("episode", {}).items() if k.startswith("max_")}
     return terms | {"episode": limits or None}
 

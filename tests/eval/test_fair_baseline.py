@@ -83,6 +83,15 @@ def test_a_local_turn_ends_at_its_limit_or_at_the_models_own_context(tmp_path):
 
 
 @pytest.mark.model
+def test_a_greedy_local_model_gives_another_turn_at_each_draw(tmp_path):
+    base = save_family("smollm2", tmp_path)
+    with closing(LocalModel(base, None, Decoding(turn_tokens=8))) as local:
+        policy = local.policy()
+        turns = [policy.act(conversation()[:2], draw).thought for draw in (0, 1, 2, 0, 1)]
+    assert len({*turns}) == 3 and turns[:2] == turns[3:]
+
+
+@pytest.mark.model
 def test_the_published_precision_is_used_where_it_fits_the_card(monkeypatch):
     size = 2 * loading._parameters(V1 / "base")
     monkeypatch.setattr(loading, "device_and_dtype", lambda: (torch.device("cuda"), torch.bfloat16))

@@ -353,6 +353,32 @@ def test_the_adapter_is_checked_even_if_the_server_fails_on_the_first_task(error
         model.check(FIRST)
 
 
+@pytest.mark.parametrize("query", ["user", "a</s>b"])
+def test_an_xml_call_is_read_whatever_its_values_spell(query):
+    text = f"So.\n<function=search_code>\n<parameter=query>\n{query}\n</parameter>\n</function>"
+    with served(saying({"content": text}), calls="xml") as (model, requests):
+        trajectory = roll_out(TASK, model.policy(), EpisodeSettings(max_turns=2))
+    assert trajectory.messages[2].tool_calls == (Call.of("search_code", {"query": query}),)
+    assert requests[1]["messages"][2]["content"] == text and "tools" not in requests[1]
+
+
+def test_a_served_model_is_sampled_again_and_the_run_says_so(tasks, tmp_path):
+    def reply(request):
+        if not request["temperature"] or request["seed"] % 3:
+            return completion(request, called("search_code", ARGUMENTS))
+        return completion(request, called("give_up", '{"reason": "No idea."}'))
+
+    with serving(reply) as server:
+        flags = [tasks.folder, "--model", "m", "--base-url", server.url, "--json"]
+        runs = [fixloop("eval", *flags, "--resamples", n, "-o", tmp_path / n) for n in "03"]
+    plain, again = (json.loads(run.stdout) for run in runs)
+    assert (plain["endings"]["stalled"], again["endings"]["gave_up"]) == (4, 4)
+    drawn = sum(request["temperature"] == 1 for request in server.requests)
+    assert f"It discarded {drawn} samples" in again["caveats"][0] and not plain["caveats"]
+    refused = fixloop("compare", tmp_path / "0", tmp_path / "3")
+    assert refused.returncode == 2 and "resamples" in refused.stderr
+
+
 def test_a_refused_temperature_is_a_caveat(tasks, tmp_path):
     refusal, playing_on = (400, {"error": "Unsupported: temperature"}), playing([("submit", {})])
     with serving(lambda r: refusal if "temperature" in r else playing_on(r)) as server:

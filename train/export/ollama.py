@@ -12,7 +12,7 @@ from pathlib import Path
 import jinja2
 
 from fixloop.agent.trajectory import Call, Message
-from fixloop.models.chat import CALL_INSTRUCTION, Chat
+from fixloop.models.chat import Chat
 
 MODELFILE = "Modelfile"
 
@@ -64,7 +64,7 @@ def _pieces(chat: Chat, start_token: str) -> dict[str, str]:
 
     def text(messages: Sequence[Message], chat: Chat = chat) -> str:
         prompt = chat.decode(chat.prompt(messages)).removeprefix(start_token)
-        return prompt.replace(f"@system\n{CALL_INSTRUCTION}", "@system")
+        return prompt.replace(f"@system\n{chat.style.instruction}", "@system")
 
     wanted = [
         (

@@ -1,4 +1,4 @@
-"""The text format of a turn: a short thought, then `{"tool": ..., "arguments": {...}}`."""
+"""A turn as text: a short thought, then `{"tool": ..., "arguments": {...}}` or the call in XML."""
 
 import json
 import re
@@ -16,6 +16,18 @@ def write_turn(message: Message) -> str:
         for call in message.tool_calls
     ]
     return "\n".join(filter(None, [message.content, *calls]))
+
+
+def write_xml_turn(message: Message) -> str:
+    """The turn with each value unescaped and on lines of its own, so code keeps its tokens."""
+    lines = [message.content] if message.content else []
+    for call in message.tool_calls:
+        lines.append(f"<function={call.tool}>")
+        for name, value in call.arguments.items():
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            lines += [f"<parameter={name}>", text, "</parameter>"]
+        lines.append("</function>")
+    return "\n".join(lines)
 
 
 def read_turn(text: str) -> tuple[str, Call | Unreadable]:

@@ -43,10 +43,8 @@ class Episode:
         self._started += action.waited
         invalid, turn, reply = _respond(action, self.toolbox)
         self.messages += [turn, reply]
-        counts = {"prompt_tokens": action.prompt_tokens, "tokens": action.tokens}
-        self.turns.append(
-            Turn(invalid=invalid, quirks=action.quirks, cut_off=action.cut_off, **counts)
-        )
+        measured = {name: getattr(action, name) for name in Turn.model_fields.keys() - {"invalid"}}
+        self.turns.append(Turn(invalid=invalid, **measured))
         toolbox = self.toolbox
         if toolbox.is_full and not toolbox.spent and is_repeat(self.messages):
             self.messages[-1] = reply.model_copy(update={"content": reply.content + REPEAT_NOTICE})
@@ -80,7 +78,7 @@ class Episode:
         settings = self._settings
         if len(self.turns) >= settings.max_turns:
             return "turns"
-        if settings.max_tokens and sum(turn.tokens for turn in self.turns) >= settings.max_tokens:
+        if settings.max_tokens and sum(turn.written for turn in self.turns) >= settings.max_tokens:
             return "tokens"
         is_late = settings.max_seconds and clock() - self._started >= settings.max_seconds
         return "time" if is_late else None

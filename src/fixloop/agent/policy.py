@@ -40,6 +40,8 @@ class Action:
     """Seconds lost to a server's rate limits and faults. The time budget leaves them out."""
     cut_off: bool = False
     """Whether the turn's token limit ended it."""
+    discarded: tuple[int, ...] = ()
+    """The tokens of each earlier sample of this turn."""
 
 
 def action(thought: str, tool: str, *, mistake: bool = False, **arguments: Any) -> Action:
@@ -51,4 +53,12 @@ class Policy(Protocol):
 
     def act(self, messages: Sequence[Message]) -> Action | None:
         """The next turn, or None if the policy has no more. May raise ContextFull."""
+        ...
+
+
+class ModelPolicy(Protocol):
+    """A policy that can sample a turn again."""
+
+    def act(self, messages: Sequence[Message], draw: int = 0) -> Action | None:
+        """The next turn. Each `draw` above zero is another sample of it."""
         ...

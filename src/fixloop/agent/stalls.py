@@ -8,7 +8,7 @@ from fixloop.agent.trajectory import Call, Invalid, Message, Turn
 
 REPEATS = 3
 _LONGEST_CYCLE = 3
-_EDITED = re.compile(r"Edited line |Created |(?:Exit|Stopped) .*\. Changed ")
+EDITED = re.compile(r"Edited line |Created |(?:Exit|Stopped) .*\. Changed ")
 """The start of a reply to a call that changed the tree."""
 REPEAT_NOTICE = (
     "\n[Repeated call: you made it before, with the same result. Repeating calls ends the episode.]"
@@ -41,7 +41,7 @@ def is_repeat(messages: Sequence[Message]) -> bool:
         return False
     turns, replies = zip(*(p for p in pairwise(messages) if p[0].role == "assistant"), strict=True)
     *earlier, step = steps = [*map(_signature, turns, replies)]
-    edits = [at for at, reply in enumerate(replies) if _EDITED.match(reply.content)]
+    edits = [at for at, reply in enumerate(replies) if EDITED.match(reply.content)]
     if len(earlier) in edits:
         return step in earlier
     newest = max((at for at in edits if steps[at] not in steps[:at]), default=0)

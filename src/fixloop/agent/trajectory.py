@@ -3,6 +3,8 @@
 import json
 from typing import Any, Literal, Self
 
+from pydantic import Field
+
 from fixloop.storage.store import Record
 
 Ending = Literal["submitted", "gave_up", "stalled", "out_of_budget", "context_full"]
@@ -57,6 +59,17 @@ class Turn(Record):
     """Server faults in relaying the turn. They do not count against the model."""
     cut_off: bool = False
     """Whether the turn's token limit ended it."""
+    discarded: tuple[int, ...] = Field(default=(), exclude_if=lambda tokens: not tokens)
+    """The tokens of each sample of this turn that was discarded as futile."""
+
+    @property
+    def written(self) -> int:
+        return self.tokens + sum(self.discarded)
+
+    @property
+    def billed(self) -> int:
+        """The tokens read and written, for every sample."""
+        return self.prompt_tokens * (1 + len(self.discarded)) + self.written
 
 
 class Defect(Record):

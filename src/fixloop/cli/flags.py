@@ -34,7 +34,7 @@ KeyEnv = Annotated[
     str | None,
     Option(help="The variable with the server's key. Default: OPENAI_API_KEY, for OpenAI alone."),
 ]
-Calls = Annotated[str | None, Option(help="native, or text for a model that writes its calls.")]
+Calls = Annotated[str | None, Option(help="native, or text or xml for calls in the turn's text.")]
 Style = Annotated[str | None, Option(help="Prompt a server as this adapter or export was trained.")]
 Precision = Annotated[
     str | None,
@@ -58,6 +58,9 @@ Temperature = Annotated[
 ]
 Attempts = Annotated[
     int | None, Option(help="Episodes from which one patch is chosen, by visible evidence.")
+]
+Resamples = Annotated[
+    int | None, Option(help="Times in an episode to sample a turn again, if it repeats a call.")
 ]
 Seed = Annotated[int | None, Option(help="The random seed for sampling.")]
 Samples = Annotated[int | None, Option(help="Episodes for each task.")]

@@ -34,6 +34,7 @@ def sweep(
     context_tokens: flags.ContextTokens = None,
     samples: flags.Samples = None,
     attempts: flags.Attempts = None,
+    resamples: flags.Resamples = None,
     temperature: flags.Temperature = None,
     top_p: flags.TopP = None,
     seed: flags.Seed = None,

@@ -25,7 +25,7 @@ MaxSteps = Annotated[int | None, Option(help="Exactly this many steps, in place 
 Accumulate = Annotated[int | None, Option(help="Trajectories, pairs or rollouts in a step.")]
 MaxTokens = Annotated[int | None, Option(help="The longest sequence to train on.")]
 TooLong = Annotated[str | None, Option(help="drop (the default), or split at a turn.")]
-Calls = Annotated[str | None, Option(help="auto (the default), native or text.")]
+Calls = Annotated[str | None, Option(help="auto (the default), native, text or xml.")]
 KeepFailed = Annotated[
     bool | None, Option("--keep-failed", help="Train on rows marked as failed, too.")
 ]

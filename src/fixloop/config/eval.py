@@ -3,7 +3,7 @@
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, PositiveInt, field_serializer, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_serializer, model_validator
 
 from fixloop.config.episode import ProtocolName, Toolset
 from fixloop.config.layout import ALWAYS_TAKEN
@@ -19,8 +19,11 @@ ATTEMPT_TEMPERATURE = 0.7
 Precision = Literal["nf4", "full"]
 """"nf4" is the 4-bit form that adapters are trained on. "full" is the weights as published."""
 
-Calls = Literal["auto", "native", "text"]
-"""The format of tool calls. "auto" is native where the chat template has one."""
+CallFormat = Literal["native", "text", "xml"]
+"""The chat template's own tool calls, or JSON or XML in the turn's text."""
+
+Calls = Literal["auto", CallFormat]
+""""auto" is native where the chat template has such calls, and otherwise text."""
 
 EngineName = Literal["builtin", "vllm", "llama.cpp"]
 
@@ -44,8 +47,7 @@ class ModelChoice(Record):
     adapter: Annotated[str, Field(min_length=1)] | None = None
     """A PEFT folder or, with `base_url`, the name that the server gives the adapter."""
     base_url: str | None = None
-    calls: Literal["native", "text"] | None = None
-    """Whether tool calls use the chat template's native format, or are written as text."""
+    calls: CallFormat | None = None
     style: str | None = None
     """For a served model: the adapter's or export's folder, which records how it was prompted."""
     key_env: Annotated[str, Field(pattern=r"^([A-Z_][A-Z0-9_]*)?$")] | None = None
@@ -84,6 +86,10 @@ class Decoding(Record):
     def turn_limit(self) -> int:
         return self.turn_tokens or TURN_TOKENS
 
+    def at_draw(self, draw: int) -> Self:
+        """The settings for that sample of a turn. Later ones use the model's own distribution."""
+        return self.model_copy(update={"temperature": 1.0, "top_p": 1.0}) if draw else self
+
     def room(self, prompt_tokens: int) -> int:
         """The tokens that a turn may write after this prompt, or 0 if no turn fits."""
         if self.context_tokens is None:
@@ -96,6 +102,8 @@ class EvalSettings(Decoding):
     samples: PositiveInt = 1
     attempts: Annotated[PositiveInt, Field(exclude_if=lambda count: count == 1)] = 1
     """The episodes of each sample. One of their patches is chosen, from visible evidence."""
+    resamples: Annotated[NonNegativeInt, Field(exclude_if=lambda count: not count)] = 0
+    """How many times in an episode a turn is sampled again, because it would be futile."""
     seed: int = 0
     example: bool = False
     """Whether a few-shot example comes before the issue."""

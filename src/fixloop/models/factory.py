@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from fixloop.agent.policy import Policy
+from fixloop.agent.policy import ModelPolicy
 from fixloop.agent.trajectory import Message
 from fixloop.config import EpisodeSettings
 from fixloop.config.eval import Decoding, EvalSettings, ModelChoice, address
@@ -36,7 +36,7 @@ class Model(Protocol):
     most_episodes: int | None
     """How many episodes its GPU has room for at once, if it sizes that itself."""
 
-    def policy(self, seed: int = 0) -> Policy:
+    def policy(self, seed: int = 0) -> ModelPolicy:
         """Returns a policy for one rollout, under any protocol."""
         ...
 

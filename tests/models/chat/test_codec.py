@@ -24,7 +24,7 @@ TEMPLATES = {name: (name, None, "native") for name in FAMILIES} | {
     "qwen3_5": ("qwen3", "qwen3_5_think", "native"),
     "llama3_2": ("llama3_1", "llama3_2", "native"),
 }
-CASES = [(name, "text") for name in TEMPLATES]
+CASES = [(name, "text") for name in TEMPLATES] + [("smollm2", "xml"), ("qwen3", "xml")]
 CASES += [(name, form) for name, (_, _, form) in TEMPLATES.items() if form == "native"]
 
 
@@ -194,6 +194,18 @@ def test_smollm2s_text_form_is_pinned():
         "<|im_end|>\n<|im_start|>user\n    x<|im_end|>\n<|im_start|>assistant\n"
     )
     assert Chat(tokenizer).prompt(conversation("    x")[:4]) == tokenizer.encode(text)
+
+
+def test_xml_calls_keep_the_tokens_that_code_has_in_an_issue():
+    code = 'assert f({"a": "\\d"}) == [1]\n'
+    chat, call = chat_for("smollm2", "xml"), Call.of("create_reproducer", {"script_code": code})
+    said = Message(role="assistant", content="So.", tool_calls=(call,), loss=True)
+    [(before, written)] = trained_turns(chat, [*opening("An issue.", EpisodeSettings()), said])
+    assert "<function=name>" in chat.decode(before) and CALL_INSTRUCTION not in chat.decode(before)
+    start = "So.\n<function=create_reproducer>\n<parameter=script_code>\n"
+    assert chat.decode(written[:-1]) == f"{start}{code}\n</parameter>\n</function>"
+    own = family_tokenizer("smollm2", None).encode(code.strip())
+    assert any(written[at : at + len(own)] == own for at in range(len(written)))
 
 
 def test_a_template_with_no_system_role_gets_the_prompt_in_the_first_message():

@@ -10,7 +10,7 @@ from fixloop.agent.calls import read_turn
 from fixloop.agent.policy import Unreadable
 from fixloop.agent.tools.toolsets import FULL_STRUCTURED
 from fixloop.agent.trajectory import Call
-from fixloop.models.chat.syntax import SYNTAXES
+from fixloop.models.chat.syntax import SYNTAXES, read_written
 
 CALL = Call.of("view_file", {"file_path": " 7", "start_line": 7})
 WRITTEN = {
@@ -39,6 +39,15 @@ def test_a_call_that_is_cut_anywhere_is_never_read_as_a_call(form):
     assert read(form, f"So.\n{text}") == ("So.", CALL)
     causes = [read(form, text[:end])[1].cause for end in range(len(text))]
     assert causes[0] == "no_call" and set(causes[14:]) == {"broken_json"}
+
+
+def test_an_xml_call_in_the_text_needs_its_closing_tag_and_no_other():
+    text = WRITTEN["xml"].removeprefix("<tool_call>\n").removesuffix("\n</tool_call>")
+    assert read_written(f"So.\n{text}", "xml") == ("So.", CALL)
+    causes = [read_written(text[:end], "xml")[1].cause for end in range(len(text))]
+    assert causes[0] == "no_call" and set(causes[10:]) == {"broken_json"}
+    assert "one call a turn" in read_written(text * 2, "xml")[1].advice
+    assert read_written(WRITTEN["text"], "xml")[1].cause == "no_call"
 
 
 @pytest.mark.parametrize("form", WRITTEN)

@@ -176,7 +176,7 @@ def test_the_server_and_its_children_end_when_fixloop_is_killed(server, tmp_path
 @pytest.mark.parametrize(("precision", "kind"), [("nf4", "q8_0"), ("full", "bf16")])
 def test_llama_cpp_rounds_only_nf4_further_to_fit_a_gpu(precision, kind, tmp_path, monkeypatch):
     monkeypatch.setattr(llama_cpp, "fits_unquantised", lambda _: False)
-    engine = llama_cpp.LlamaCpp(Serving(tmp_path, "", {}, None, precision, 64, 1, {}, Decoding()))
+    engine = llama_cpp.LlamaCpp(Serving(tmp_path, "", {}, None, precision, 64, 1, {}))
     about = engine.about(SimpleNamespace(ask=lambda _: {"build_info": "b1"}))
     assert about["precision"] == f"{precision} weights, {kind} on llama.cpp"
 
@@ -185,11 +185,11 @@ def test_llama_cpp_sets_aside_a_long_context_only_if_it_was_asked_for(tmp_path, 
     monkeypatch.setattr(llama_cpp, "find_converter", lambda *_: tmp_path)
     monkeypatch.setattr(llama_cpp.LlamaCpp, "_base", lambda *_: tmp_path)
     for asked, size in [(True, 2**18), (False, 2**16)]:
-        terms = Serving(tmp_path, "", {}, None, "full", 2**18, 1, {}, Decoding(), asked)
+        terms = Serving(tmp_path, "", {}, None, "full", 2**18, 1, {}, asked)
         command = (engine := llama_cpp.LlamaCpp(terms)).launch(tmp_path).command
         assert command[command.index("--ctx-size") + 1] == size
     with pytest.raises(MachineFault, match="room for 65,537 tokens"):
-        engine.write(None, [1], 2**16, 0)
+        engine.write(None, [1], 2**16, 0, Decoding())
 
 
 def test_vllm_applies_an_adapter_to_nf4_unless_it_may_miss_gemmas_values(
@@ -198,11 +198,11 @@ def test_vllm_applies_an_adapter_to_nf4_unless_it_may_miss_gemmas_values(
     monkeypatch.setenv("STAND_IN_VERSION", "0.20.1")
     (tmp_path / "adapter_config.json").write_text('{"r": 24}')
     config = {"text_config": {"attention_k_eq_v": True}}
-    engine = Vllm(Serving(tmp_path, "", config, tmp_path, "nf4", 64, 1, {}, Decoding()))
+    engine = Vllm(Serving(tmp_path, "", config, tmp_path, "nf4", 64, 1, {}))
     server.replies({"token_id:5": -1.5}, [3])
     with scratch() as private, serving(engine.launch(private)) as running:
         assert engine.likeliest(running, [1], tuned=False) == {5: -1.5}
-        assert engine.write(running, [1], 1, 0) == [3]
+        assert engine.write(running, [1], 1, 0, Decoding()) == [3]
         with pytest.raises(OutOfReach, match="to its keys alone"):
             engine.about(running)
     assert [request["model"] for request in server["requests"]] == ["base", "tuned"]

@@ -11,20 +11,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from fixloop.agent.calls import read_turn
 from fixloop.agent.policy import Unreadable
-from fixloop.agent.tools.toolsets import FULL_SHELL, FULL_STRUCTURED, SHELL, STRUCTURED
+from fixloop.agent.tools.toolsets import SHELL, STRUCTURED
 from fixloop.agent.trajectory import Call, Message
 from fixloop.config.eval import Calls
 from fixloop.errors import BadInput
 from fixloop.models.chat.probe import native_dialect, text_dialect
-from fixloop.models.chat.style import CALL_INSTRUCTION, Tools
-from fixloop.models.chat.syntax import read_native
+from fixloop.models.chat.style import Tools
+from fixloop.models.chat.syntax import SCHEMAS, read_native, read_written
 from fixloop.models.chat.template import Template
 from fixloop.storage.store import digest
 
-_SCHEMAS = [tool.schema for tool in (*FULL_STRUCTURED, *FULL_SHELL)]
-"""The type of every argument of every toolset, for a syntax whose values are bare text."""
 _DIGESTED = [tool.schema for tool in (*STRUCTURED, *STRUCTURED, *SHELL)]
 """The compact tools of tfd, react and bash. `full`'s are in the system prompt's own digest."""
 
@@ -47,8 +44,9 @@ class Chat:
     def __init__(self, tokenizer: Any, calls: Calls = "auto") -> None:
         self._template = template = Template(tokenizer)
         self._vocabulary = template.vocabulary
-        self._text = text_dialect(template)
-        self._dialect = (None if calls == "text" else native_dialect(template)) or self._text
+        self._text = text_dialect(template, "xml" if calls == "xml" else "text")
+        is_written = calls in ("text", "xml")
+        self._dialect = (None if is_written else native_dialect(template)) or self._text
         if calls == "native" and self._dialect is self._text:
             raise BadInput(
                 f"The chat template of {template.name} has no tool calls that fixloop can read. "
@@ -64,7 +62,8 @@ class Chat:
     @property
     def digest(self) -> str:
         """A hash of all that decides a prompt, other than the messages."""
-        told = json.dumps([*self.tools, *_DIGESTED]) if self.calls == "native" else CALL_INSTRUCTION
+        is_native = self.calls == "native"
+        told = json.dumps([*self.tools, *_DIGESTED]) if is_native else self.style.instruction
         return digest(self.template, self.style.model_dump_json(), told)
 
     def with_tools(self, tools: Tools) -> Self:
@@ -105,10 +104,10 @@ class Chat:
         """The thought and the call in what the model wrote."""
         ids = [token for token in written if token not in self.stop_tokens]
         if self._dialect.syntax is None:
-            return read_turn(self.decode(ids))
+            return read_written(self.decode(ids), self.calls)
         text = self._vocabulary.decode_escaped(ids)
         syntax, thinks = self._dialect.syntax, self._dialect.thinks
-        return read_native(text, self.tools or _SCHEMAS, thinks, [syntax])
+        return read_native(text, self.tools or SCHEMAS, thinks, [syntax])
 
     def question(self, instructions: str, text: str) -> list[int]:
         """The prompt for a plain question: a system message and a user message, with no tools."""

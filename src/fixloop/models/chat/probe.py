@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any
 
 from fixloop.agent.trajectory import Call, Message
+from fixloop.config.eval import CallFormat
 from fixloop.errors import BadInput
 from fixloop.models.chat.style import Style
 from fixloop.models.chat.syntax import SYNTAXES, THOUGHT_END, Syntax
@@ -46,9 +47,10 @@ class Dialect:
     """Whether a control token closes the model's thinking."""
 
 
-def text_dialect(template: Template) -> Dialect:
+def text_dialect(template: Template, calls: CallFormat) -> Dialect:
+    options = _options(template, enable_thinking=False)
     for system_role in (True, False):
-        style = Style(system_role=system_role, options=_options(template, enable_thinking=False))
+        style = Style(calls=calls, system_role=system_role, options=options)
         with suppress(BadInput):
             text = template.render(style, template.prepare(style, _EPISODE, ()), ())
             after = text.partition("Unreadable-6")[2].partition("Error-7")[0]

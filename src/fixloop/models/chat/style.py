@@ -6,9 +6,10 @@ from typing import Any, Literal, Self
 
 from pydantic import ValidationError
 
-from fixloop.agent.calls import write_turn
-from fixloop.agent.tools.toolsets import offered
+from fixloop.agent.calls import write_turn, write_xml_turn
+from fixloop.agent.tools.toolsets import PROMPTS, offered
 from fixloop.agent.trajectory import Message
+from fixloop.config.eval import CallFormat
 from fixloop.errors import BadInput
 from fixloop.storage.store import Record, write_record
 from fixloop.storage.textfiles import read_text
@@ -17,7 +18,8 @@ from fixloop.storage.validation import explain
 Tools = Sequence[Mapping[str, Any]]
 """OpenAI's schemas: {"type": "function", "function": {"name", "description", "parameters"}}."""
 
-CALL_INSTRUCTION = (Path(__file__).parents[2] / "prompts" / "text_calls.txt").read_text().strip()
+CALL_INSTRUCTION = (PROMPTS / "text_calls.txt").read_text().strip()
+_XML_INSTRUCTION = (PROMPTS / "xml_calls.txt").read_text().strip()
 STYLE = "chat_style.json"
 # Stands in for an empty thought.
 # A template leaves an empty thought out of the history, though its prompt had opened one.
@@ -26,7 +28,7 @@ _NO_RESULT = "Done."
 
 
 class Style(Record):
-    calls: Literal["native", "text"] = "text"
+    calls: CallFormat = "text"
     thought: Literal["content", "reasoning_content"] | None = "content"
     """The field that the template prints before a call. Some print neither."""
     error_role: Literal["user", "tool"] = "user"
@@ -49,6 +51,11 @@ class Style(Record):
     def save(self, folder: Path) -> None:
         write_record(folder / STYLE, self)
 
+    @property
+    def instruction(self) -> str:
+        """The end of the system prompt, unless calls are native."""
+        return _XML_INSTRUCTION if self.calls == "xml" else CALL_INSTRUCTION
+
     def request(self, messages: Sequence[Message], tools: Tools = ()) -> dict[str, Any]:
         """The fields from which a server renders the prompt that the model was trained on."""
         fields = {"tools": self.tools(messages, tools), "chat_template_kwargs": self.options}
@@ -56,13 +63,13 @@ class Style(Record):
 
     def tools(self, messages: Sequence[Message], tools: Tools = ()) -> Tools:
         """The tool schemas to render: `tools`, or else those that the system prompt lists."""
-        if self.calls == "text":
+        if self.calls != "native":
             return ()
         return tools or (offered(messages[0].content)[1] if _has_system(messages) else ())
 
     def messages(self, messages: Sequence[Message], tools: Tools = ()) -> list[dict[str, Any]]:
-        sent = self._native(messages) if self.calls == "native" else _as_text(messages, tools)
-        return self.opened(sent)
+        is_native = self.calls == "native"
+        return self.opened(self._native(messages) if is_native else _as_text(self, messages, tools))
 
     def opened(self, sent: list[dict[str, Any]]) -> list[dict[str, Any]]:
         if self.system_role or len(sent) < 2 or sent[0]["role"] != "system":
@@ -126,7 +133,7 @@ def _call_id(place: int, number: int) -> str:
     return f"c{place:05d}{number:03d}"
 
 
-def _as_text(messages: Sequence[Message], tools: Tools) -> list[dict[str, Any]]:
+def _as_text(style: Style, messages: Sequence[Message], tools: Tools) -> list[dict[str, Any]]:
     has_system = _has_system(messages)
     system = messages[0].content if has_system else ""
     # The protocols' prompts list their tools. A user's own may leave that to the template.
@@ -134,11 +141,12 @@ def _as_text(messages: Sequence[Message], tools: Tools) -> list[dict[str, Any]]:
     # A user's own data may be a plain chat, or write its calls in a format of its own.
     is_plain = any(m.loss for m in messages) and not any(m.tool_calls for m in messages)
     has_calls = tools or offered(system)[1] or not is_plain
-    system = "\n".join(filter(None, [system, *unlisted, CALL_INSTRUCTION if has_calls else ""]))
+    system = "\n".join(filter(None, [system, *unlisted, style.instruction if has_calls else ""]))
     sent = [{"role": "system", "content": system}] if system else []
+    write = write_xml_turn if style.calls == "xml" else write_turn
     for message in messages[has_system:]:
         if message.role == "assistant":
-            sent.append({"role": "assistant", "content": write_turn(message)})
+            sent.append({"role": "assistant", "content": write(message)})
         elif sent and sent[-1]["role"] == "user":  # Many templates insist that roles alternate.
             sent[-1]["content"] += f"\n\n{message.content}"
         else:

@@ -1,4 +1,4 @@
-"""Reads a call in the syntax of a model's own template. Nothing is repaired or trimmed.
+"""Reads a call in XML, or in the syntax of a model's own template. Nothing is repaired or trimmed.
 
 transformers' `parse_response` is not used: it strips the indentation of code in an argument, and
 takes a malformed call for plain content.
@@ -10,11 +10,15 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
+from fixloop.agent.calls import read_turn
 from fixloop.agent.policy import NO_CALL, SEVERAL_CALLS, Unreadable
+from fixloop.agent.tools.toolsets import FULL_SHELL, FULL_STRUCTURED
 from fixloop.agent.trajectory import Call
+from fixloop.config.eval import CallFormat
 from fixloop.models.chat.style import Tools
 from fixloop.models.chat.vocabulary import unescape
 from fixloop.source.parsing import parse_python
@@ -22,6 +26,8 @@ from fixloop.source.parsing import parse_python
 _Parsed = tuple[str, dict[str, Any], int]
 """The tool, its arguments, and where the call ends."""
 
+SCHEMAS = [tool.schema for tool in (*FULL_STRUCTURED, *FULL_SHELL)]
+"""The type of every argument of every toolset, for a syntax whose values are bare text."""
 THOUGHT_END = re.compile(r"</think>|<channel\|>")
 _THOUGHT_MARK = re.compile(r"\s*(?:</?think>|<\|channel>thought\n|<channel\|>|<\|python_tag\|>)\s*")
 
@@ -85,26 +91,23 @@ def _json_call(
     return parse
 
 
-# A value ends only at a closing tag that the next parameter, or the call's end, follows.
-_PARAMETER = re.compile(
-    r"\s*<parameter=([^>\n]+)>\n?(.*?)\n?</parameter>"
-    r"(?=\s*(?:<parameter=|</function>\s*</tool_call>))",
-    re.DOTALL,
-)
+_PARAMETER = r"\s*<parameter=([^>\n]+)>\n?(.*?)\n?</parameter>"
 
 
-def _xml_call(text: str, at: int, tools: Tools) -> _Parsed:
+def _xml_call(closing: str, text: str, at: int, tools: Tools) -> _Parsed:
     """Parses an XML call. Values are bare text, so the schema tells 7 from the string "7"."""
+    # A value ends only at a closing tag that the next parameter, or the call's end, follows.
+    pattern = re.compile(rf"{_PARAMETER}(?=\s*(?:<parameter=|{closing}))", re.DOTALL)
     found = _expect(r"<function=([^>\n]+)>", text, at)
     tool, arguments = found[1], {}
     schemas = [t["function"].get("parameters") for t in tools if t["function"]["name"] == tool]
     properties = (schemas and schemas[0] and schemas[0].get("properties")) or {}
-    while parameter := _PARAMETER.match(text, found.end()):
+    while parameter := pattern.match(text, found.end()):
         found, name, value = parameter, parameter[1], parameter[2]
         if "string" not in properties.get(name, {}).get("type", "string"):
             value = _typed(value)
         arguments[name] = value
-    return tool, arguments, _expect(r"\s*</function>\s*</tool_call>", text, found.end()).end()
+    return tool, arguments, _expect(rf"\s*{closing}", text, found.end()).end()
 
 
 def _typed(text: str) -> Any:
@@ -138,9 +141,14 @@ def _gemma_call(text: str, at: int, tools: Tools) -> _Parsed:
 
 
 _TAG = re.compile(r"<tool_call>\s*")
+_XML = Syntax(
+    re.compile("(?=<function=)"),
+    partial(_xml_call, "</function>"),
+    "<function=name><parameter=key>value</parameter></function>",
+)
 SYNTAXES = (
     Syntax(_TAG, _json_call(r"\s*</tool_call>", "arguments"), '{"name": ..., "arguments": {...}}'),
-    Syntax(_TAG, _xml_call, "<function=name><parameter=key>value</parameter></function>"),
+    Syntax(_TAG, partial(_xml_call, r"</function>\s*</tool_call>"), _XML.form),
     Syntax(re.compile(r"<\|tool_call>"), _gemma_call, "call:name{key:value}"),
     Syntax(
         re.compile(r'(?=\{\s*["\']?(?:name|type|parameters)["\']?\s*:)'),
@@ -158,6 +166,11 @@ _UNTAGGED = Syntax(
     SYNTAXES[0].form,
     is_tagged=False,
 )
+
+
+def read_written(text: str, calls: CallFormat) -> tuple[str, Call | Unreadable]:
+    """Parses a turn of a model that was asked to write its calls in its text."""
+    return _XML.read(text, SCHEMAS, thinks=False) if calls == "xml" else read_turn(text)
 
 
 def read_native(

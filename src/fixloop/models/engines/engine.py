@@ -26,7 +26,6 @@ class Serving:
     batch: int
     stop_tokens: Mapping[int, str]
     """The tokens that end a turn, each with its name."""
-    sampling: Decoding
     whole_context: bool = True
     """Whether memory must be set aside for all of `context`. If not, a long episode may fail."""
 
@@ -40,7 +39,9 @@ class Engine(Protocol):
         """The precision and version, for the run's record. Raises if that version is unfit."""
         ...
 
-    def write(self, server: Server, prompt: Sequence[int], most: int, seed: int) -> list[int]:
+    def write(
+        self, server: Server, prompt: Sequence[int], most: int, seed: int, sampling: Decoding
+    ) -> list[int]:
         """Up to `most` tokens, with the one that stopped the server."""
         ...
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from fixloop.config.eval import Decoding
 from fixloop.console.progress import say
 from fixloop.errors import BadInput, MachineFault
 from fixloop.models.convert.gguf import GgufType, convert_adapter, convert_weights, find_converter
@@ -53,8 +54,10 @@ class LlamaCpp:
             "versions": {"llama.cpp": server.ask("/props")["build_info"]},
         }
 
-    def write(self, server: Server, prompt: Sequence[int], most: int, seed: int) -> list[int]:
-        sampling, ends = self._serving.sampling, [*self._serving.stop_tokens.values()]
+    def write(
+        self, server: Server, prompt: Sequence[int], most: int, seed: int, sampling: Decoding
+    ) -> list[int]:
+        ends = [*self._serving.stop_tokens.values()]
         request = {
             "prompt": prompt,
             "n_predict": most,

@@ -6,10 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fixloop.config.eval import Decoding, EngineName, EvalSettings, Precision
+from fixloop.config.eval import Calls, Decoding, EngineName, EvalSettings, Precision
 from fixloop.console.progress import say
 from fixloop.errors import BadInput, MachineFault
-from fixloop.models.chat import Calls
 from fixloop.models.engines.engine import Engine, Serving
 from fixloop.models.engines.llama_cpp import LlamaCpp
 from fixloop.models.engines.parity import PLACES, QUESTION, require_parity
@@ -54,7 +53,7 @@ class EngineModel(LocalModel):
             raise BadInput(f"{folder} states no context length. Give --context-tokens.")
         batch = settings.batch if isinstance(settings, EvalSettings) else 1
         stops = {token: self.chat.decode([token]) for token in sorted(self.stop_tokens)}
-        terms = adapter, precision, context, batch, stops, settings, self._whole_context
+        terms = adapter, precision, context, batch, stops, self._whole_context
         self._engine = _ENGINES[name](Serving(folder, self._revision, self.config, *terms))
         if base_cache:  # An earlier run may have used the built-in decoder.
             base_cache.clear()
@@ -76,13 +75,15 @@ class EngineModel(LocalModel):
     def about(self) -> dict[str, Any]:
         return super().about() | self._about
 
-    def _complete(self, cache: KVCache, prompt: Sequence[int], most: int, seed: int) -> list[int]:
+    def _complete(
+        self, cache: KVCache, prompt: Sequence[int], most: int, seed: int, sampling: Decoding
+    ) -> list[int]:
         written: list[int] = []
         # A server may stop at a token of its own choice, or at an end token's name as text.
         while left := most - len(written):
             so_far = [*prompt, *written]
             own_seed = int(digest(str(seed), str(len(so_far))), 16) % 2**31
-            if not (new := self._engine.write(self._server, so_far, left, own_seed)):
+            if not (new := self._engine.write(self._server, so_far, left, own_seed, sampling)):
                 raise MachineFault(f"{self._server.name} wrote nothing.")
             for token in new[:left]:
                 written.append(token)

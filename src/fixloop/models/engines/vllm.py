@@ -7,6 +7,7 @@ from typing import Any
 
 from packaging.version import Version
 
+from fixloop.config.eval import Decoding
 from fixloop.errors import OutOfReach
 from fixloop.models.engines.engine import LIKELIEST, Serving
 from fixloop.models.engines.server import LOOPBACK, Launch, Server
@@ -60,11 +61,13 @@ class Vllm:
         precision = f"{self._serving.precision} weights, on vllm"
         return {"precision": precision, "versions": {"vllm": version}}
 
-    def write(self, server: Server, prompt: Sequence[int], most: int, seed: int) -> list[int]:
+    def write(
+        self, server: Server, prompt: Sequence[int], most: int, seed: int, sampling: Decoding
+    ) -> list[int]:
         request = {
             "max_tokens": most,
-            "temperature": self._serving.sampling.temperature,
-            "top_p": self._serving.sampling.top_p,
+            "temperature": sampling.temperature,
+            "top_p": sampling.top_p,
             "seed": seed,
             "stop_token_ids": [*self._serving.stop_tokens],
             "return_token_ids": True,

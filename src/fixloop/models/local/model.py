@@ -5,10 +5,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fixloop.agent.policy import Action, ContextFull, Policy
+from fixloop.agent.policy import Action, ContextFull, ModelPolicy
 from fixloop.agent.trajectory import Message
-from fixloop.config.eval import Decoding, Precision
-from fixloop.models.chat import Calls, Chat, Style
+from fixloop.config.eval import Calls, Decoding, Precision
+from fixloop.models.chat import Chat, Style
 from fixloop.models.factory import ContextTooSmall
 from fixloop.models.local.adapters import adapted
 from fixloop.models.local.base_cache import BaseModelCache
@@ -53,7 +53,7 @@ class LocalModel:
         self.precision = f"{precision} weights, {dtype} on {model.device.type}"
         self.most_episodes = most_episodes(model, self.settings.context_tokens)
 
-    def policy(self, seed: int = 0) -> Policy:
+    def policy(self, seed: int = 0) -> ModelPolicy:
         return _Episode(self, seed)
 
     def check(self, messages: Sequence[Message]) -> None:
@@ -81,7 +81,7 @@ class LocalModel:
         return self.chat.decode(reply[0]) if reply else None
 
     def write(
-        self, cache: KVCache, prompt: Sequence[int], seed: int = 0
+        self, cache: KVCache, prompt: Sequence[int], seed: int = 0, draw: int = 0
     ) -> tuple[list[int], int] | None:
         """Generates a turn: its tokens without the end token, and its full length.
 
@@ -89,11 +89,13 @@ class LocalModel:
         """
         if not (limit := self.settings.room(len(prompt))):
             return None
-        written = self._complete(cache, prompt, limit, seed)
+        written = self._complete(cache, prompt, limit, seed + draw, self.settings.at_draw(draw))
         return [t for t in written if t not in self.stop_tokens], len(written)
 
-    def _complete(self, cache: KVCache, prompt: Sequence[int], most: int, seed: int) -> list[int]:
-        sampler = Sampler(self.settings.temperature, self.settings.top_p, seed)
+    def _complete(
+        self, cache: KVCache, prompt: Sequence[int], most: int, seed: int, sampling: Decoding
+    ) -> list[int]:
+        sampler = Sampler(sampling.temperature, sampling.top_p, seed)
         return self.decoder.complete(cache, prompt, most, sampler)
 
     def close(self) -> None:
@@ -104,9 +106,9 @@ class _Episode:
     def __init__(self, model: LocalModel, seed: int) -> None:
         self._model, self._cache, self._seed = model, KVCache(), seed
 
-    def act(self, messages: Sequence[Message]) -> Action | None:
+    def act(self, messages: Sequence[Message], draw: int = 0) -> Action | None:
         prompt = self._model.chat.prompt(messages)
-        if (reply := self._model.write(self._cache, prompt, self._seed)) is None:
+        if (reply := self._model.write(self._cache, prompt, self._seed, draw)) is None:
             raise ContextFull
         written, tokens = reply
         cut_off = len(written) == tokens  # No end token came.

@@ -15,8 +15,9 @@ from torch import Tensor
 from fixloop.agent.episode import opening
 from fixloop.agent.trajectory import Call, Message
 from fixloop.config import EpisodeSettings
+from fixloop.config.eval import Calls
 from fixloop.console.progress import say
-from fixloop.models.chat import Calls, Chat
+from fixloop.models.chat import Chat
 
 _ALIKE = 0.02
 """The distance within which two rows are the same, as a share of an ordinary row's length.
@@ -33,7 +34,7 @@ def trainable_chat(folder: Path, tokenizer: Any, calls: Calls) -> Chat:
     Only weights that are already in `folder` are read.
     """
     chat = Chat(tokenizer, calls=calls)
-    if chat.calls == "text" or not (found := _untrained(folder, tokenizer, chat)):
+    if chat.calls != "native" or not (found := _untrained(folder, tokenizer, chat)):
         return chat
     cause = f"This model was never trained to write {', '.join(found)}, and LoRA cannot teach that."
     if calls == "native":

@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from fixloop.agent.policy import Action, ContextFull, Policy
+from fixloop.agent.policy import Action, ContextFull, ModelPolicy
 from fixloop.agent.trajectory import Message, Quirk
 from fixloop.config.eval import Decoding, ModelChoice
 from fixloop.errors import BadInput, Refused
@@ -18,6 +18,8 @@ from fixloop.models.served.server import WAITED, OverTheCap, OverTheQuota, Serve
 
 _CHARACTERS_A_TOKEN = 4
 _SMALLEST_CONTEXT = 2000
+_SEEDS_A_DRAW = 2**16
+"""Each turn adds to the seed, so a turn's samples are further apart than any two turns."""
 
 
 def style_of(choice: ModelChoice) -> Style:
@@ -51,7 +53,7 @@ class ServedModel:
     def __reduce__(self) -> tuple[Any, ...]:
         return ServedModel, (self.choice, self.decoding, self.style)
 
-    def policy(self, seed: int = 0) -> Policy:
+    def policy(self, seed: int = 0) -> ModelPolicy:
         return _Episode(self, seed)
 
     def answer(self, instructions: str, question: str, seed: int = 0) -> str | None:
@@ -67,9 +69,11 @@ class ServedModel:
             return ""
         return text_of(reply["choices"][0]["message"].get("content"))
 
-    def ask(self, request: dict[str, Any], seed: int = 0) -> dict[str, Any]:
+    def ask(self, request: dict[str, Any], seed: int = 0, draw: int = 0) -> dict[str, Any]:
         name = self.choice.adapter or self.choice.model
-        settings = {"model": name} | sampling(self.decoding, seed)
+        settings = {"model": name} | sampling(
+            self.decoding.at_draw(draw), seed + draw * _SEEDS_A_DRAW
+        )
         if not self.is_capped:
             limit = {"max_tokens": self.decoding.turn_limit}
             try:
@@ -125,21 +129,21 @@ class _Episode:
         """The latest reply, after the place that its turn takes in the conversation."""
         self._prompt_tokens = 0
 
-    def act(self, messages: Sequence[Message]) -> Action:
+    def act(self, messages: Sequence[Message], draw: int = 0) -> Action:
         request = self._request(messages)
         try:
-            body = self._model.ask(request, self._seed + len(messages))
+            body = self._model.ask(request, self._seed + len(messages), draw)
         except UnparsedCall as unparsed:
             size, waited = _estimate(request), unparsed.waited
             return Action("", BROKEN, prompt_tokens=size, quirks=("no_usage",), waited=waited)
         choice, decoding = body["choices"][0], self._model.decoding
-        reply = read_reply(choice["message"], request.get("tools", ()))
+        reply = read_reply(choice["message"], request.get("tools", ()), self._model.style.calls)
         self._last = len(messages), reply
         quirks: tuple[Quirk, ...] = reply.quirks
         read, written = _count(body, "prompt_tokens"), _count(body, "completion_tokens")
         if read:  # Gemini counts thinking only in the total.
             written = max(written, _count(body, "total_tokens") - read)
-        if read and self._was_cut(read, messages):
+        if read and not draw and self._was_cut(read, messages):
             raise ContextFull
         cut_off = choice.get("finish_reason") == "length"
         if cut_off and 0 < written < decoding.turn_limit and not self._model.is_capped:

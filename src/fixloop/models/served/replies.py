@@ -8,12 +8,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from fixloop.agent.calls import read_turn
 from fixloop.agent.policy import SEVERAL_CALLS, Unreadable
 from fixloop.agent.trajectory import Call, Quirk
+from fixloop.config.eval import CallFormat
 from fixloop.console.escaping import printable
 from fixloop.models.chat.style import Tools
-from fixloop.models.chat.syntax import read_native
+from fixloop.models.chat.syntax import read_native, read_written
 
 BROKEN = Unreadable("broken_json", "the call's arguments are not valid JSON.")
 _READABLE = ("reasoning_content", "reasoning")
@@ -49,8 +49,8 @@ def text_of(content: Any) -> str:
     return printable(content) if isinstance(content, str) else ""
 
 
-def read_reply(message: dict[str, Any], tools: Tools) -> Reply:
-    """Parses a reply. With no `tools`, the model was asked to write its calls as text."""
+def read_reply(message: dict[str, Any], tools: Tools, written: CallFormat = "text") -> Reply:
+    """Parses a reply. With no `tools`, the model was asked for calls in the `written` format."""
     quirks: list[Quirk] = []
     text = text_of(message.get("content"))
     if end := _turn_end(text):
@@ -61,11 +61,13 @@ def read_reply(message: dict[str, Any], tools: Tools) -> Reply:
     if isinstance(calls, list) and calls:
         thought, call = _from_field(text.strip(), calls[0], quirks)
         if len(calls) > 1 and not end:
-            written = [c.get("function", c) if isinstance(c, dict) else c for c in calls]
-            thought, call = text_of(f"{text}\n{json.dumps(written)}".strip()), SEVERAL_CALLS
+            named = [c.get("function", c) if isinstance(c, dict) else c for c in calls]
+            thought, call = text_of(f"{text}\n{json.dumps(named)}".strip()), SEVERAL_CALLS
         entry = calls[0] if isinstance(call, Call) else {}
+    elif tools:
+        thought, call = _from_content(text, tools, quirks)
     else:
-        thought, call = _from_content(text, tools, quirks) if tools else read_turn(text)
+        thought, call = read_written(text, written)
     # Unreadable calls go back as text, and a signature is valid only beside the calls it covers.
     reasoning = _fields(message, _READABLE if calls and not entry else REASONING)
     call_fields = {key: value for key, value in _fields(entry, _CALL_FIELDS).items() if value}
@@ -80,9 +82,12 @@ def _fields(source: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _turn_end(text: str) -> re.Match[str] | None:
-    """Finds the first end-of-turn marker outside a call's JSON, where file text may contain one."""
+    """Finds the first end-of-turn marker outside a call, where file text may contain one."""
     start = stop = 0
-    if opening := re.search(r'\{\s*"(?:tool|name|arguments)"', text):
+    opening = re.search(r'(?s)(<function=.*?</function>)|\{\s*"(?:tool|name|arguments)"', text)
+    if opening and opening[1]:
+        start, stop = opening.span()
+    elif opening:
         try:
             start, stop = opening.start(), json.JSONDecoder().raw_decode(text, opening.start())[1]
         except (ValueError, RecursionError):
