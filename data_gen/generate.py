@@ -76,7 +76,10 @@ def _generate(
     tasks, episode = worker.tasks, worker.episode.as_begun(folder)
     if choice:
         episode = as_trained(episode, choice, ["tools"])
-    worker = replace(worker, episode=episode, settings=worker.settings.as_begun(folder))
+    begun = worker.settings.as_begun(folder)
+    if begun.counted_calls != worker.settings.counted_calls:
+        say(f"{folder} goes on counting tokens with {begun.counted_calls} calls, as it began.")
+    worker = replace(worker, episode=episode, settings=begun)
     if worker.settings.drills and not protocol_of(episode).offers("edit"):
         raise BadInput(f"Drills need the tools of tfd or react, which {episode.protocol} lacks.")
     if worker.source != "model" and not protocol_of(episode).offers("reproduce"):

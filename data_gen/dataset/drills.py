@@ -100,7 +100,7 @@ def _without_aside(
     elif kind == "recover" or not (notes.kind == "edit" or notes.reply.startswith("Error: ")):
         asides = []
     for aside in asides:
-        thought = thought.removeprefix(aside).lstrip()
+        thought = thought.replace(f"{aside} ", "", 1) if aside else thought
     return [*before, turn.model_copy(update={"content": thought}), reply]
 
 

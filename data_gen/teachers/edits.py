@@ -13,7 +13,6 @@ from fixloop.source.tree import File
 
 MARGIN = 6
 _TOKEN = re.compile(r"\w+|\s+|[-+*/%<>=!]+|.")
-_ESCAPED = re.compile(r'["\\]')
 
 
 @dataclass(frozen=True)
@@ -87,12 +86,9 @@ def replacement(current: File, difference: Difference, context: str) -> tuple[st
 def _wordings(lines: list[str], difference: Difference) -> Iterator[tuple[str, str]]:
     """Candidate `old_str` and `new_str` pairs, shortest first.
 
-    Those that need no JSON escapes are preferred, since escapes break most of a small model's
-    calls.
+    They are whole lines, since a model cannot learn where a fragment would begin and end.
     """
     start, end = difference.start, difference.end
-    if end - start == len(difference.lines) == 1:
-        yield from _phrases(change(lines[start], difference.lines[0]))
     for below, above in sorted(product(range(MARGIN), repeat=2), key=sum):
         before, after = lines[max(start - above, 0) : start], lines[end : end + below]
         old = "\n".join(before + lines[start:end] + after)
@@ -138,23 +134,6 @@ def change(old: str, new: str) -> Change:
     tail = _shared(one[head:][::-1], other[head:][::-1])
     removed, added = ("".join(tokens[head : len(tokens) - tail]) for tokens in (one, other))
     return Change("".join(one[:head]), removed, added, "".join(one[len(one) - tail :]))
-
-
-def is_misspelling(wrong: str, right: str) -> bool:
-    are_names = wrong.isidentifier() and right.isidentifier() and len(right) > 3
-    return are_names and bool(difflib.get_close_matches(wrong, [right], cutoff=0.75))
-
-
-def _phrases(found: Change) -> Iterator[tuple[str, str]]:
-    """Edits within a line: a misspelt name alone, then as much as needs no JSON escapes."""
-    left, removed, added, right = found
-    if not left.strip() and (removed[:1].isspace() or added[:1].isspace()):
-        return  # The indentation changes.
-    if is_misspelling(removed, added):
-        yield removed, added
-    before, after = _ESCAPED.split(left)[-1].lstrip(), _ESCAPED.split(right)[0].rstrip()
-    if before or after:
-        yield before + removed + after, before + added + after
 
 
 def _shared(one: list[str], other: list[str]) -> int:

@@ -93,8 +93,7 @@ class Moves:
     def rewrite(self, wanted: Tree) -> Iterator[Action]:
         """Undoes the edits that did not help, adds new files, and fixes the places in context."""
         for path in dict.fromkeys(path for path, _ in self.hunks(wanted)):
-            while found := self._undoing(path, wanted[path]):
-                yield from self._change(path, found, undoing=True)
+            yield from self.undo(path, wanted[path])
         for path in self.new_files(wanted):
             thought = self.say("create", path=path, contents=explanations.contents(wanted[path]))
             yield CREATE_FILE.action(thought, file_path=path, content=wanted[path].text)
@@ -106,9 +105,13 @@ class Moves:
                 yield from self._read_for(path, found)
             yield from self._change(path, found)
 
-    def misfix(self, path: str, wrong: File) -> Iterator[Action]:
-        while found := self._undoing(path, wrong):
+    def undo(self, path: str, wanted: File) -> Iterator[Action]:
+        """Takes back each earlier edit that `wanted` does not have."""
+        while found := self._undoing(path, wanted):
             yield from self._change(path, found, undoing=True)
+
+    def misfix(self, path: str, wrong: File) -> Iterator[Action]:
+        yield from self.undo(path, wrong)
         while others := differences(self.notes.tree[path], wrong):
             yield from self._change(path, others[0], mistake=True)
 
@@ -217,7 +220,8 @@ class Moves:
             meant = "" if self.say.terse else explanations.diagnosis(file, difference, fault, link)
             if not mistake and (yield from self._refused_edits(path, line, texts, seen, meant)):
                 seen = ""
-            yield _edit(join(seen, meant or reason(old, new, fault, near)), path, old, new, mistake)
+            why = meant or reason(old, new, fault, near)
+            yield _edit(join(self.say("try_fix"), seen, why), path, old, new, mistake)
         if notes.tree[path] == file:
             raise CannotTeach("the edit was refused")
 
@@ -239,7 +243,8 @@ class Moves:
         file, turns = notes.tree[path], notes.turns
 
         def refused(old: str, new: str) -> Action:
-            return _edit(join(seen, meant or reason(old, new)), path, old, new, mistake=True)
+            thought = join(self.say("try_fix"), seen, meant or reason(old, new))
+            return _edit(thought, path, old, new, mistake=True)
 
         if self._injects("empty_edit"):
             yield refused(old, old)

@@ -217,9 +217,12 @@ class Teacher:
         if wanted:
             where = Workspace(self._task), path, self._fixed[path], self._notes.seen[path]
             found = wrong_fixes.failing(*where, script, wanted, self._chance)
-            for wrong in found if len(found) == loops or not giving_up else []:
+            tried = found if len(found) == loops or not giving_up else []
+            for number, wrong in enumerate(tried, 1):
                 yield from self._moves.misfix(path, wrong.file)
                 yield self._verify
+                if number < loops:  # Even on the right line: a student cannot know that it is.
+                    yield from self._moves.undo(path, self._task.tree[path])
             if len(found) == loops:
                 reason = f"{loops} fixes failed, and the script still fails. The bug is not fixed."
                 # Only the tfd protocol limits corrections.

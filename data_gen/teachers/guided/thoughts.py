@@ -88,15 +88,18 @@ def reason(old: str, new: str, cause: str = "", near: Collection[str] = ()) -> s
     removed = [line.strip() for line in old.split("\n") if line.strip() not in _lines(new)]
     if len(added) == len(removed) == 1:
         return _within_line(removed[0], added[0], cause)
-    if added and not removed:
-        if added[0] in map(str.strip, near):  # It may only be out of place.
-            return f"`{added[0]}` belongs here."
-        if added[0].startswith("if "):
-            return f"A case is not handled: `{added[0]}` is missing."
-        return f"`{added[0]}` is missing." if len(added) == 1 else "A step is missing."
     if removed and not added:
-        return f"`{removed[0]}` does not belong here."
-    return f"Look at `{old.strip()}`." if "\n" not in old + new else "These lines are wrong."
+        return f"Look at `{removed[0]}`. `{removed[0]}` does not belong here."
+    first = removed[0] if removed else old.strip().partition("\n")[0]
+    return join(f"Look at `{first}`.", _missing(added, near) if added and not removed else "")
+
+
+def _missing(added: list[str], near: Collection[str]) -> str:
+    if added[0] in map(str.strip, near):  # It may only be out of place.
+        return f"`{added[0]}` belongs here."
+    if added[0].startswith("if "):
+        return f"A case is not handled: `{added[0]}` is missing."
+    return f"`{added[0]}` is missing." if len(added) == 1 else "A step is missing."
 
 
 def _within_line(old: str, new: str, cause: str) -> str:
@@ -105,9 +108,7 @@ def _within_line(old: str, new: str, cause: str) -> str:
         remedy = f"`{removed}` should be `{added}`."
     else:
         remedy = f"`{added}` is missing." if added else f"`{removed}` does not belong."
-    return join(
-        "" if removed == old else f"Look at `{old}`.", f"{cause}: {remedy}" if cause else remedy
-    )
+    return join(f"Look at `{old}`.", f"{cause}: {remedy}" if cause else remedy)
 
 
 def _lines(text: str) -> list[str]:

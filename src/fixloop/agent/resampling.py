@@ -37,9 +37,9 @@ class ResamplingPolicy:
 def is_futile(messages: Sequence[Message], action: Action) -> bool:
     """Whether the turn can show nothing new, going by the messages alone.
 
-    It is futile to replace a text with itself, to make an edit or a script that did not fail again, or
-    to repeat any other turn before a new edit or check. A new malformed turn is not futile, and
-    so counts as invalid.
+    It is futile to replace a text with itself, to repeat an edit or a script that did not fail, or
+    to repeat any other turn before a new edit or check. A new malformed turn is not futile, and so
+    counts as invalid.
     """
     ours = _key(action.thought, [action.call] if isinstance(action.call, Call) else [])
     if isinstance(action.call, Call) and action.call.tool == EDIT_FILE_REPLACE.name:

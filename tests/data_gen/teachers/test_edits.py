@@ -11,11 +11,10 @@ from fixloop.source.tree import File
 @pytest.mark.parametrize(
     ("before", "after", "old", "new"),
     [
-        ("  return totl * 2", "  return total * 2", "totl", "total"),
+        ("  return totl * 2", "  return total * 2", "return totl * 2", "return total * 2"),
         ("  for name in name:", "  for name in names:", "for name in name:", "for name in names:"),
-        ('  if kind == "a":', '  if kind != "a":', "if kind ==", "if kind !="),
+        ('  if kind == "a":', '  if kind != "a":', 'if kind == "a":', 'if kind != "a":'),
         ('  a == "x"\n  a == "y"', '  a == "x"\n  a != "y"', 'a == "y"', 'a != "y"'),
-        ('  text.split(",")', '  return text.split(",")', "text.split(", "return text.split("),
         ("  x = a or b", "  x = a and b", "x = a or b", "x = a and b"),
         ("  if key in seen:", "  if key not in seen:", "if key in seen:", "if key not in seen:"),
         ("  f(a)", "  return f(a)", "f(a)", "return f(a)"),
@@ -25,7 +24,7 @@ from fixloop.source.tree import File
         ("if a:\n  b\n  c", "if a:\n  b\nc", "  c", "c"),
     ],
 )
-def test_an_edit_quotes_its_line_without_escapes_and_matches_once(before, after, old, new):
+def test_an_edit_quotes_whole_lines_and_matches_once(before, after, old, new):
     current = File(before.encode())
     assert replacement(current, differences(current, File(after.encode()))[0], before) == (
         old,
@@ -55,7 +54,7 @@ def test_no_edit_quotes_text_that_was_not_shown():
         ("return totl", "return total", "The name is misspelt: "),
         ("return min_size", "return max_size", "It uses the wrong value: "),
         ("return a is None", "return a is not None", "The test is the wrong way round: "),
-        ("a.sort()", "a.sort()\nreturn a", "`return a` is missing."),
+        ("a.sort()", "a.sort()\nreturn a", "Look at `a.sort()`. `return a` is missing."),
         ("x = 1", "if a:\n  return\nx = 1", "A case is not handled: `if a:` is missing."),
     ],
 )
@@ -64,7 +63,8 @@ def test_the_thought_says_why_the_line_is_wrong(old, new, thought):
 
 
 def test_a_line_that_is_only_out_of_place_is_not_called_missing():
-    assert reason("f(", "f(\n  a,", near=["f(", "  b,", "  a,"]) == "`a,` belongs here."
+    thought = reason("f(", "f(\n  a,", near=["f(", "  b,", "  a,"])
+    assert thought == "Look at `f(`. `a,` belongs here."
 
 
 @pytest.mark.parametrize(

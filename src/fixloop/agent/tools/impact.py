@@ -13,9 +13,8 @@ from threading import Lock
 
 from cachetools import LRUCache, cached
 
-from fixloop.source.parsing import parse_python
 from fixloop.source.patch import changed_paths
-from fixloop.source.syntax import Definition, Function, parse
+from fixloop.source.syntax import Definition, Function, parse, parse_anew
 from fixloop.source.tree import File, Tree
 from fixloop.tasks.task import EnvironmentLock
 
@@ -78,8 +77,7 @@ def with_tripwires(old: Tree, new: Tree) -> Tree:
     """`new`, with each function that differs from `old` made to raise when it is called."""
     wired = dict(new)
     for path in changed_paths(old, new):
-        if path.endswith(".py") and path in new and parse(new[path].data):
-            module = parse_python(new[path].data)  # Anew, since it is changed.
+        if path.endswith(".py") and path in new and (module := parse_anew(new[path].data)):
             known = _definitions(old.get(path))
             functions = [
                 node

@@ -59,7 +59,7 @@ def test_a_perfect_episode_reads_before_it_edits_and_says_why():
     assert sorted(turns(messages)[:3]) == ["create_reproducer", "search_code", "view_file"]
     assert turns(messages)[3:] == ["edit_file_replace", "verify_fix", "submit"]
     assert messages[8].content.startswith(
-        "It returns 17. Look at `return amount - fee`. It subtracts"
+        "Try a fix. It returns 17. Look at `return amount - fee`. It subtracts"
     )
 
 
@@ -213,3 +213,13 @@ def test_it_searches_for_a_shared_name_when_no_call_leads_to_the_fault():
     fixed = {"zz/__init__.py": files["zz/__init__.py"].replace("4", "5")}
     calls = calls_of(case_of(files, fixed, "import run\nassert run.most() == 5"))
     assert calls[2:4] == [("search_code", r"\bLIMITS\b"), ("view_file", "zz/__init__.py")]
+
+
+@pytest.mark.parametrize("seed", "0123")
+def test_every_failed_fix_is_undone_before_the_next(seed):
+    messages = taught(CASE, "wrong_fix", seed=seed, twice=True, episode=COMPACT).messages
+    edits = [c.arguments for m in messages for c in m.tool_calls if "old_str" in c.arguments]
+    texts = [CASE.task.tree[edits[0]["file_path"]].text]
+    for edit in edits:
+        texts.append(texts[-1].replace(edit["old_str"], edit["new_str"]))
+    assert [text == texts[0] for text in texts] == [True, False] * 3
