@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fixloop.agent.calls import read_turn, write_turn
+from fixloop.agent.calls import read_turn, write_turn, write_xml_turn
 from fixloop.agent.policy import Unreadable
-from fixloop.agent.trajectory import Call, Message
+from fixloop.agent.trajectory import Call, Function, Message
+from fixloop.errors import BadInput
 
 
 @settings(derandomize=True, database=None, deadline=None)
@@ -13,6 +14,13 @@ def test_a_written_turn_reads_back(thought, tool, arguments):
     call = Call.of(tool, arguments)
     text = write_turn(Message(role="assistant", content=thought, tool_calls=(call,)))
     assert read_turn(text) == (thought.strip(), call)
+
+
+@pytest.mark.parametrize("arguments", ['{"query": ', "7"])
+def test_arguments_that_are_no_object_are_refused_in_xml(arguments):
+    call = Call(function=Function(name="search_code", arguments=arguments))
+    with pytest.raises(BadInput, match="search_code cannot be written in XML"):
+        write_xml_turn(Message(role="assistant", content="", tool_calls=(call,)))
 
 
 def test_a_call_may_hold_the_text_of_another_and_sit_in_a_fence():

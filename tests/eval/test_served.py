@@ -11,6 +11,7 @@ import pytest
 
 from fixloop.agent.episode import opening, roll_out
 from fixloop.agent.policy import Action, ContextFull
+from fixloop.agent.suspects.report import HEADING
 from fixloop.agent.trajectory import Call, Message
 from fixloop.config import EpisodeSettings, EvalSettings
 from fixloop.config.eval import Decoding, ModelChoice
@@ -377,6 +378,16 @@ def test_a_served_model_is_sampled_again_and_the_run_says_so(tasks, tmp_path):
     assert f"It discarded {drawn} samples" in again["caveats"][0] and not plain["caveats"]
     refused = fixloop("compare", tmp_path / "0", tmp_path / "3")
     assert refused.returncode == 2 and "resamples" in refused.stderr
+
+
+@pytest.mark.parametrize(("tools", "flag"), [("compact", "--suspects"), ("full", "--no-suspects")])
+def test_the_suspects_flag_reaches_the_example_and_the_replies(tasks, tmp_path, tools, flag):
+    with serving(playing()) as server:
+        flags = ["--model", "m", "--base-url", server.url, "--tools", tools, flag]
+        done = fixloop("eval", tasks.folder, *flags, "--example", "-o", tmp_path)
+    assert done.returncode == 0, done.stderr
+    stored = (tmp_path / "episodes.jsonl").read_text()
+    assert (HEADING in stored) == (HEADING in json.dumps(server.requests)) == (tools == "compact")
 
 
 def test_a_refused_temperature_is_a_caveat(tasks, tmp_path):

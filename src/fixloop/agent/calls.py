@@ -5,6 +5,7 @@ import re
 
 from fixloop.agent.policy import SEVERAL_CALLS, Unreadable
 from fixloop.agent.trajectory import Call, Message
+from fixloop.errors import BadInput
 
 _FORM = '{"tool": "name", "arguments": {...}}'
 _OPENING = re.compile(r'\{\s*["\']?(tool|arguments)\b')
@@ -23,7 +24,14 @@ def write_xml_turn(message: Message) -> str:
     lines = [message.content] if message.content else []
     for call in message.tool_calls:
         lines.append(f"<function={call.tool}>")
-        for name, value in call.arguments.items():
+        try:
+            arguments = call.arguments
+        except (ValueError, TypeError) as error:
+            raise BadInput(
+                f"A call of {call.tool} cannot be written in XML, since its arguments are not a "
+                "JSON object. Use --calls text."
+            ) from error
+        for name, value in arguments.items():
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             lines += [f"<parameter={name}>", text, "</parameter>"]
         lines.append("</function>")
