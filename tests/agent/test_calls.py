@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from fixloop.agent.calls import read_turn, write_turn, write_xml_turn
 from fixloop.agent.policy import Unreadable
 from fixloop.agent.trajectory import Call, Function, Message
-from fixloop.errors import BadInput
 
 
 @settings(derandomize=True, database=None, deadline=None)
@@ -17,10 +16,10 @@ def test_a_written_turn_reads_back(thought, tool, arguments):
 
 
 @pytest.mark.parametrize("arguments", ['{"query": ', "7"])
-def test_arguments_that_are_no_object_are_refused_in_xml(arguments):
+def test_arguments_that_are_no_object_are_kept_whole_in_xml(arguments):
     call = Call(function=Function(name="search_code", arguments=arguments))
-    with pytest.raises(BadInput, match="search_code cannot be written in XML"):
-        write_xml_turn(Message(role="assistant", content="", tool_calls=(call,)))
+    text = write_xml_turn(Message(role="assistant", content="", tool_calls=(call,)))
+    assert f"<parameter=arguments>\n{arguments}\n</parameter>" in text
 
 
 def test_a_call_may_hold_the_text_of_another_and_sit_in_a_fence():

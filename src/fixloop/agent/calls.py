@@ -2,10 +2,10 @@
 
 import json
 import re
+from typing import Any
 
 from fixloop.agent.policy import SEVERAL_CALLS, Unreadable
 from fixloop.agent.trajectory import Call, Message
-from fixloop.errors import BadInput
 
 _FORM = '{"tool": "name", "arguments": {...}}'
 _OPENING = re.compile(r'\{\s*["\']?(tool|arguments)\b')
@@ -24,18 +24,20 @@ def write_xml_turn(message: Message) -> str:
     lines = [message.content] if message.content else []
     for call in message.tool_calls:
         lines.append(f"<function={call.tool}>")
-        try:
-            arguments = call.arguments
-        except (ValueError, TypeError) as error:
-            raise BadInput(
-                f"A call of {call.tool} cannot be written in XML, since its arguments are not a "
-                "JSON object. Use --calls text."
-            ) from error
-        for name, value in arguments.items():
+        for name, value in as_object(call.function.arguments).items():
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             lines += [f"<parameter={name}>", text, "</parameter>"]
         lines.append("</function>")
     return "\n".join(lines)
+
+
+def as_object(text: str) -> dict[str, Any]:
+    """Parses a call's arguments. Any that are no JSON object are wrapped in one."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = None
+    return value if isinstance(value, dict) else {"arguments": text}
 
 
 def read_turn(text: str) -> tuple[str, Call | Unreadable]:

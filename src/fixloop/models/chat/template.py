@@ -1,11 +1,11 @@
 """A model's own chat template, applied as a server applies it."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 import jinja2
 
+from fixloop.agent.calls import as_object
 from fixloop.agent.trajectory import Message
 from fixloop.errors import BadInput
 from fixloop.models.chat.style import Style, Tools, is_unreadable
@@ -29,7 +29,7 @@ class Template:
         prepared = []
         for sent in style.messages(messages, tools):
             for call in sent.get("tool_calls", ()):
-                call["function"]["arguments"] = _arguments(call["function"]["arguments"])
+                call["function"]["arguments"] = as_object(call["function"]["arguments"])
             # The control tokens in a broken call were real ones when the model wrote them.
             raw = sent["role"] == "assistant" and is_unreadable(next(turns))
             prepared.append(
@@ -64,12 +64,3 @@ class Template:
                 "of its own prompt. Use --calls text."
             )
         return text[len(prompt) : ends[-1].end()]
-
-
-def _arguments(text: str) -> dict[str, Any]:
-    """Parses a call's arguments. Any that are no JSON object are wrapped, as templates need one."""
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        value = None
-    return value if isinstance(value, dict) else {"arguments": text}
