@@ -75,7 +75,7 @@ def diagnose() -> Diagnosis:
 
 def _git() -> Check:
     found = shutil.which("git")
-    remedy = "Mining, git URLs and `audit` need it: `sudo apt-get install git`."
+    remedy = "Project folders, mining and `audit` need it: `sudo apt-get install git`."
     return Check(name="git", ok=bool(found), detail=found or remedy, required=False)
 
 

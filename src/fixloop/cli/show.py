@@ -35,7 +35,7 @@ def show(
     ] = False,
     model: Annotated[str | None, Option(help="For --tokens: whose template to use.")] = None,
     recipe: Annotated[str | None, Option(help="For --tokens: as for `train`.")] = None,
-    calls: Annotated[str | None, Option(help="For --tokens: auto, native or text.")] = None,
+    calls: Annotated[str | None, Option(help="For --tokens: auto, native, text or xml.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a trajectory, turn by turn. Without an id, the first."""
