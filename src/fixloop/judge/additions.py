@@ -48,8 +48,9 @@ def _defaults(given: ast.arguments) -> dict[str, str | None]:
     return {name.arg: ast.dump(value) if value else None for name, value in pairs if name}
 
 
-def _yields(test: Function) -> bool:
-    return any(isinstance(getattr(line, "value", None), ast.Yield) for line in test.body)
+def _yields(node: ast.AST) -> bool:
+    inner = (n for n in ast.iter_child_nodes(node) if not isinstance(n, Function | ast.Lambda))
+    return isinstance(node, ast.Yield | ast.YieldFrom) or any(map(_yields, inner))
 
 
 def is_prose(node: ast.AST) -> bool:
