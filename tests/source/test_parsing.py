@@ -1,4 +1,4 @@
-"""Source in a newer Python's syntax than fixloop's own."""
+"""Source that fixloop's own Python cannot parse: newer syntax, or too deep a nesting."""
 
 import ast
 import subprocess
@@ -10,6 +10,7 @@ from fixloop.judge.tamper import tampering
 from fixloop.runtime.pytest_modules import is_pytest_module
 from fixloop.source.parsing import parse_python
 from fixloop.source.pythons import installed, minor
+from fixloop.source.syntax import parse
 from fixloop.tasks.task import AnswerKey
 from support.calc import tree_of
 
@@ -49,3 +50,9 @@ def test_it_gets_bugs_is_run_by_pytest_and_may_gain_a_test():
 def test_what_no_python_parses_is_a_syntax_error():
     with pytest.raises(SyntaxError, match="never closed"):
         parse_python("x = (")
+
+
+def test_source_that_fills_the_parsers_stack_is_a_syntax_error():
+    assert parse("x = " + "-" * 6000 + "1") is None
+    with pytest.raises(SyntaxError):
+        parse_python("x = " + "[1," * 190 + "1 1" + "]" * 190)

@@ -76,7 +76,7 @@ def _adds_fixtures(path: str, old: File | None, new: File | None, suite: Tree) -
         return False
     try:
         before, after = parse_python(start).body, parse_python(new.data).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except (SyntaxError, ValueError, RecursionError):
         return False
     tests = [file.data for name, file in suite.items() if is_test_file(name)]
     added = [node for node in after[len(before) :] if not _is_preamble(node)]
@@ -155,7 +155,7 @@ def _statements(path: str, file: File | None) -> dict[str, object]:
                     found[prefix + ast.dump(node.targets[0])] = node
                 elif not isinstance(node, ast.Import | ast.ImportFrom) and not is_prose(node):
                     found[prefix + getattr(node, "name", ast.dump(node))] = node
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except (SyntaxError, ValueError, RecursionError):
         return {"": file.data}
     return found
 

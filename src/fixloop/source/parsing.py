@@ -20,6 +20,8 @@ def parse_python(source: bytes | str) -> ast.Module:
             if module := parse_newer(source):
                 return module
             raise
+        except MemoryError:  # How Python's parser reports that its stack is full.
+            raise SyntaxError("too deeply nested") from None
 
 
 @remembered

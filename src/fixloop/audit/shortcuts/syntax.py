@@ -166,7 +166,7 @@ class Module:
 def parse(path: str, data: bytes) -> Module | None:
     try:
         return Module(path, parse_python(data))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except (SyntaxError, ValueError, RecursionError):
         return None
 
 
