@@ -8,7 +8,9 @@ import pytest
 import torch
 
 from fixloop import api
+from fixloop.eval.results.diagnosis import cut_turns
 from fixloop.eval.results.run import load_run
+from fixloop.eval.results.strip import strip
 from fixloop.storage.store import VERSIONS, begun_with
 from fixloop.tasks.taskset import TaskSet
 from support.projects import fixloop_json
@@ -79,6 +81,13 @@ def test_a_stored_adapter_and_its_export_write_what_they_wrote(pipeline, monkeyp
     api.evaluate(tasks, model="base", adapter=adapter, output="again", **short)
     api.evaluate(tasks, model="export", precision="full", output="merged", **short)
     assert said("again") == said("merged") == said(pipeline / "tuned") != said(pipeline / "untuned")
+
+
+def test_a_stripped_version_1_run_keeps_its_cut_off_turns(tmp_path):
+    source = STORED / "v1/pipeline/untuned"
+    whole, kept = load_run(source), strip(source, tmp_path / "kept")
+    counts = [[cut_turns(run, each) for each in run.episodes.values()] for run in (whole, kept)]
+    assert counts[0] == counts[1] and sum(counts[0]) == 3
 
 
 def test_the_committed_results_give_the_published_verdict():

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from fixloop.errors import BadInput
 from fixloop.eval.report.training import Training
+from fixloop.eval.results.diagnosis import without_text
 from fixloop.eval.results.run import Run, load_run
-from fixloop.eval.stats.compare import Comparison, compare, load_runs, without_text
+from fixloop.eval.stats.compare import Comparison, compare, load_runs
 from fixloop.storage.store import write_whole
 
 _SUFFIXES = (".html", ".htm", ".md", ".csv", "")

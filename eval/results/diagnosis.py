@@ -4,7 +4,7 @@ from collections import Counter
 
 from fixloop.agent.stalls import REPEATS, cycle_length, ends_invalid
 from fixloop.eval.results.records import Loop
-from fixloop.eval.results.run import Episode
+from fixloop.eval.results.run import Episode, Run
 from fixloop.eval.results.terms import CAUSES, ENDINGS, Stage
 
 
@@ -85,3 +85,22 @@ def stalled_turns(episode: Episode) -> int:
         return REPEATS * len(repeated.tools)
     rollout = episode.facts.play
     return REPEATS if rollout and rollout.ending == "stalled" and ends_invalid(rollout.turns) else 0
+
+
+def cut_turns(run: Run, episode: Episode) -> int:
+    """The number of turns that reached the token limit with no valid call."""
+    if episode.facts.play and episode.facts.play.cut_off:
+        return episode.facts.play.cut_off
+    # Earlier runs did not record it, but their trajectories show it.
+    limit = run.identity.get("budgets", {}).get("turn_tokens")
+    turns = episode.trajectory.turns if episode.trajectory and limit else ()
+    return sum(bool(turn.invalid) and turn.tokens >= limit for turn in turns)
+
+
+def without_text(run: Run, episode: Episode) -> Episode:
+    """What the figures need of an episode: its facts, with those that its trajectory shows."""
+    facts = episode.facts
+    if facts.play:
+        shown = {"loop": loop(episode), "cut_off": cut_turns(run, episode)}
+        facts = facts.model_copy(update={"play": facts.play.model_copy(update=shown)})
+    return episode.model_copy(update={"issue": "", "patch": "", "trajectory": None, "facts": facts})

@@ -38,7 +38,7 @@ class RolloutFacts(Record):
     resampled: int = Field(default=0, exclude_if=lambda count: not count)
     """Samples that were discarded as futile."""
     loop: Loop | None = None
-    """Set by `strip`. Other runs have the trajectory, from which it is read."""
+    """Set where the trajectory is dropped. Otherwise it is read from the trajectory."""
 
 
 class Facts(Record):

@@ -6,8 +6,8 @@ from typing import Any
 from fixloop.agent.trajectory import Defect
 from fixloop.audit.opinion import Opinion
 from fixloop.errors import BadInput
-from fixloop.eval.results.diagnosis import loop
-from fixloop.eval.results.records import AttemptResult, Loop
+from fixloop.eval.results.diagnosis import without_text
+from fixloop.eval.results.records import AttemptResult
 from fixloop.eval.results.run import EPISODES, REVIEWS, Episode, Review, Run, load_run
 from fixloop.judge.verdict import Verdict
 from fixloop.storage.store import (
@@ -24,7 +24,7 @@ REMOVED = "(text removed)"
 
 
 def strip(source: Path, folder: Path) -> Run:
-    run = load_run(source)
+    run = load_run(source, without_text)
     if folder.resolve() == source.resolve():
         raise BadInput(f"{source} would lose its trajectories. Choose another output folder.")
     files: dict[str, list[Record]] = {EPISODES: [*map(_episode, run.episodes.values())]}
@@ -46,19 +46,19 @@ def strip(source: Path, folder: Path) -> Run:
 
 
 def _episode(episode: Episode) -> Episode:
-    kept = _findings(episode, loop(episode))
+    kept = _findings(episode)
     if selection := episode.selection:
         attempts = tuple(AttemptResult(**_findings(attempt)) for attempt in selection.attempts)
         kept["selection"] = selection.model_copy(update={"attempts": attempts})
-    return episode.model_copy(update={"issue": "", "patch": "", "trajectory": None, **kept})
+    return episode.model_copy(update=kept)
 
 
-def _findings(judged: Episode | AttemptResult, cycle: Loop | None = None) -> dict[str, Any]:
+def _findings(judged: Episode | AttemptResult) -> dict[str, Any]:
     """The verdict, facts and leak audit, without their text."""
     facts, leak_audit = judged.facts, judged.boundary
     if facts.play:
         defects = tuple(Defect(test=REMOVED, evidence="") for _ in facts.play.defects)
-        rollout = facts.play.model_copy(update={"defects": defects, "loop": cycle})
+        rollout = facts.play.model_copy(update={"defects": defects})
         facts = facts.model_copy(update={"play": rollout})
     if leak_audit:
         again = leak_audit.in_isolation and _verdict(leak_audit.in_isolation)

@@ -5,8 +5,9 @@ from typing import Any
 
 from fixloop.console.escaping import one_line
 from fixloop.eval.results import refusals
+from fixloop.eval.results.diagnosis import cut_turns
 from fixloop.eval.results.run import Run
-from fixloop.eval.stats.cutoffs import cut_turns, filled_context
+from fixloop.eval.stats.cutoffs import filled_context
 from fixloop.judge.verdict import UNPROTECTED
 from fixloop.storage.store import differences
 

@@ -9,11 +9,11 @@ from typing import Literal
 from pydantic import Field
 
 from fixloop.errors import BadInput
-from fixloop.eval.results.diagnosis import loop
+from fixloop.eval.results.diagnosis import without_text
 from fixloop.eval.results.few_shot import Trial, trial_of
-from fixloop.eval.results.run import Episode, Run, load_run
+from fixloop.eval.results.run import Run, load_run
 from fixloop.eval.stats import caveats
-from fixloop.eval.stats.cutoffs import clean_at_best, cut_turns
+from fixloop.eval.stats.cutoffs import clean_at_best
 from fixloop.eval.stats.paired import (
     ALPHA,
     POWER,
@@ -63,15 +63,6 @@ class Comparison(Record):
     """The policies of a recipe that were not run, each with the reason."""
     example_trials: dict[str, Trial] = Field(default_factory=dict)
     """By run: how `run` chose whether to show it the few-shot example."""
-
-
-def without_text(run: Run, episode: Episode) -> Episode:
-    """What the figures need of an episode: its facts, with those that its trajectory shows."""
-    facts = episode.facts
-    if facts.play:
-        shown = {"loop": loop(episode), "cut_off": cut_turns(run, episode)}
-        facts = facts.model_copy(update={"play": facts.play.model_copy(update=shown)})
-    return episode.model_copy(update={"issue": "", "patch": "", "trajectory": None, "facts": facts})
 
 
 def load_runs(folders: Sequence[Path]) -> list[Run]:

@@ -1,16 +1,7 @@
 """Finds the episodes that a token limit cut short."""
 
+from fixloop.eval.results.diagnosis import cut_turns
 from fixloop.eval.results.run import Episode, Run
-
-
-def cut_turns(run: Run, episode: Episode) -> int:
-    """The number of turns that reached the token limit with no valid call."""
-    if episode.facts.play and episode.facts.play.cut_off:
-        return episode.facts.play.cut_off
-    # Earlier runs did not record it, but their trajectories show it.
-    limit = run.identity.get("budgets", {}).get("turn_tokens")
-    turns = episode.trajectory.turns if episode.trajectory and limit else ()
-    return sum(bool(turn.invalid) and turn.tokens >= limit for turn in turns)
 
 
 def filled_context(run: Run, episode: Episode) -> bool:
