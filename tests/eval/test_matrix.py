@@ -133,6 +133,21 @@ def test_the_shipped_recipes_hold_what_they_promise():
     assert load_recipe("2x2").train == load_recipe("gemma-4-31b").train
 
 
+def test_a_change_keeps_every_models_url_whole_and_its_folder_beside_the_recipe(tmp_path):
+    url = "https://me:secret@host.invalid/v1?api-version=1"
+    served = f'{{ model = "m", base_url = "{url}" }}'
+    (tmp_path / "writer").mkdir()
+    (tmp_path / "recipe.toml").write_text(
+        f'model = "m"\nteacher = {served}\n'
+        f'train_tasks = [{{ sources = ["sample:bank"], rewrite = {served} }}]\n'
+        'eval_tasks = { sources = ["sample:shop"], bug_model = { model = "writer" } }\n'
+    )
+    recipe = changed(load_recipe(str(tmp_path / "recipe.toml")), keys=["eval.seed=1"])
+    assert recipe.teacher.base_url == recipe.train_tasks[0].rewrite.base_url == url
+    assert recipe.eval_tasks.bug_model.model == str(tmp_path / "writer")
+    assert "secret" not in recipe.model_dump_json()
+
+
 def test_a_swapped_policy_keeps_its_protocol_and_loses_the_old_models_key():
     recipe = changed(
         load_recipe("leaderboard"),

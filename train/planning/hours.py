@@ -10,7 +10,7 @@ from fixloop.agent.few_shot import few_shot_example
 from fixloop.agent.trajectory import DEMONSTRATIONS, Demonstration, Message
 from fixloop.config import MutateSettings, Recipe
 from fixloop.config.eval import EngineName, ModelChoice
-from fixloop.config.recipe import BENCHMARKS, Tasks
+from fixloop.config.recipe import PACKAGED_TASKS, Tasks
 from fixloop.models.factory import batch_of, open_model
 from fixloop.models.local.loading import free_memory
 from fixloop.parallel.pool import as_finished
@@ -83,8 +83,8 @@ def estimate_hours(recipe: Recipe) -> Hours:
 def _count(tasks: Tasks | None, usual: int) -> int:
     if isinstance(tasks, MutateSettings):
         return tasks.count
-    if isinstance(tasks, str):  # A benchmark's name ends in its size.
-        return int(tasks[-2:]) if tasks in BENCHMARKS else len(TaskSet(Path(tasks)).entries)
+    if isinstance(tasks, str):  # A packaged set's name ends in its size.
+        return int(tasks[-2:]) if tasks in PACKAGED_TASKS else len(TaskSet(Path(tasks)).entries)
     return sum(_count(part, 0) for part in tasks) if tasks else usual
 
 

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fixloop.config.eval import ModelChoice
+from fixloop.config.eval import WITH_SECRETS
 from fixloop.config.reading import validated
 from fixloop.config.recipe import Recipe
 from fixloop.errors import BadInput
@@ -46,14 +46,9 @@ def with_keys(recipe: Recipe, keys: Mapping[str, Any]) -> Recipe:
 
 
 def _fields(recipe: Recipe) -> dict[str, Any]:
-    def given(choice: ModelChoice) -> dict[str, Any]:
-        """Reads the attributes, because `model_dump` strips the credentials from a URL."""
-        return {key: getattr(choice, key) for key in choice.model_fields_set}
-
-    return recipe.model_dump(exclude_unset=True) | {
-        "policies": [*map(given, recipe.policies)],
-        "teacher": recipe.teacher if isinstance(recipe.teacher, str) else given(recipe.teacher),
-    }
+    """The keys that the recipe sets, and its policies even if they are the default ones."""
+    recipe = recipe.model_copy(update={"policies": recipe.policies})
+    return recipe.model_dump(exclude_unset=True, context=WITH_SECRETS)
 
 
 def _policy_config(fields: dict[str, Any], name: str) -> dict[str, Any]:

@@ -3,7 +3,14 @@
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_serializer, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    SerializationInfo,
+    field_serializer,
+    model_validator,
+)
 
 from fixloop.config.episode import ProtocolName, Toolset
 from fixloop.config.layout import ALWAYS_TAKEN
@@ -26,6 +33,9 @@ Calls = Literal["auto", CallFormat]
 """"auto" is native where the chat template has such calls, and otherwise text."""
 
 EngineName = Literal["builtin", "vllm", "llama.cpp"]
+
+WITH_SECRETS = "with secrets"
+"""The context for `model_dump` that keeps each URL whole. Such a dump must not be stored."""
 
 
 def address(base_url: str) -> str:
@@ -63,8 +73,8 @@ class ModelChoice(Record):
         return self
 
     @field_serializer("base_url")
-    def _without_secrets(self, base_url: str | None) -> str | None:
-        return base_url and address(base_url)
+    def _without_secrets(self, base_url: str | None, info: SerializationInfo) -> str | None:
+        return base_url if info.context == WITH_SECRETS else base_url and address(base_url)
 
 
 class Decoding(Record):

@@ -70,7 +70,7 @@ class GenerateSettings(Record):
     seed: int = 0
 
     def as_begun(self, folder: Path) -> Self:
-        """These settings with the count that began `folder`, and its thoughts if they name none."""
+        """These settings with `folder`'s `counted_calls`, and its `thoughts` unless that is set."""
         if not (begun := begun_with(folder).get("generate")):
             return self
         kept = {"counted_calls": begun.get("counted_calls", "auto")}
@@ -79,7 +79,7 @@ class GenerateSettings(Record):
         return self.model_copy(update=kept)
 
     def identity(self) -> dict[str, Any]:
-        """What a data folder records. One that names no thoughts or drills has terse and none."""
+        """What a data folder records. Values that version-1 folders imply are left out."""
         fields = self.model_dump(exclude={"thoughts", "drills", "counted_calls"})
         fields |= {"counted_calls": self.counted_calls} if self.counted_calls != "auto" else {}
         fields |= {"thoughts": self.thoughts} if self.thoughts != "terse" else {}

@@ -20,13 +20,12 @@ from fixloop.config.generate import GenerateSettings, Recovery
 from fixloop.config.layout import round_name
 from fixloop.config.reading import find_recipe, read_toml, validated
 from fixloop.config.tasks import MutateSettings
-from fixloop.config.train import TrainSettings
+from fixloop.config.train import ADAPTER_SHAPE, TrainSettings
 from fixloop.errors import BadInput
 from fixloop.storage.store import Record
 
 BENCHMARKS = ("bench50", "heldout70", "real30")
-_PACKAGED = (*BENCHMARKS, "mined12")
-_SHAPE = {"rank", "alpha", "target_modules"}
+PACKAGED_TASKS = (*BENCHMARKS, "mined12")
 
 
 def _shape(tasks: object) -> str:
@@ -123,12 +122,12 @@ class Recipe(Record):
         method = "sft" if stage.method == "corrections" else stage.method
         fields = self.for_method(method).model_dump(exclude_unset=True)
         if number > 1 and not stage.is_supervised:
-            if fixed := _SHAPE & stage.train.keys():
+            if fixed := stage.train.keys() & ADAPTER_SHAPE:
                 raise BadInput(
                     f"Round {number} goes on from an adapter, and keeps its {min(fixed)}."
                 )
             # They come from that adapter, which is an earlier round's if one is skipped.
-            fields = {key: value for key, value in fields.items() if key not in _SHAPE}
+            fields = {key: value for key, value in fields.items() if key not in ADAPTER_SHAPE}
         return validated(TrainSettings, fields | stage.train, f"Round {number}, train")
 
     def counting(self, number: int = 1) -> GenerateSettings:
@@ -212,9 +211,11 @@ def load_recipe(name: str) -> Recipe:
 
     def located(tasks: Tasks | int | None) -> object:
         if isinstance(tasks, MutateSettings):
-            return tasks.model_copy(update={"sources": tuple(map(locate, tasks.sources))})
+            models = {"rewrite": tasks.rewrite, "bug_model": tasks.bug_model}
+            moved = {key: located_model(choice) for key, choice in models.items() if choice}
+            return tasks.model_copy(update={"sources": tuple(map(locate, tasks.sources)), **moved})
         if isinstance(tasks, str):
-            return tasks if tasks in _PACKAGED else locate(tasks)
+            return tasks if tasks in PACKAGED_TASKS else locate(tasks)
         return tuple(map(located, tasks)) if isinstance(tasks, tuple) else tasks
 
     def located_model(choice: ModelChoice) -> ModelChoice:

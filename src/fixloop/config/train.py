@@ -33,6 +33,11 @@ def _by_method(**defaults: float) -> Callable[[dict[str, Any]], Any]:
     return lambda fields: defaults[fields.get("method", "sft")]
 
 
+TooLong = Literal["drop", "split"]
+ADAPTER_SHAPE = ("rank", "alpha", "target_modules")
+"""The settings that an adapter keeps when it is trained further."""
+
+
 class TrainSettings(Record):
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -53,7 +58,7 @@ class TrainSettings(Record):
     epochs: PositiveInt = 1
     max_steps: PositiveInt | None = None
     max_tokens: PositiveInt = Field(default_factory=_by_method(sft=8192, dpo=16384, grpo=16384))
-    too_long: Literal["drop", "split"] = "drop"
+    too_long: TooLong = "drop"
     calls: Calls = "auto"
     keep_failed: bool = False
     """Whether to train on rows that are marked as failed, as by `resolved: false`."""

@@ -192,6 +192,8 @@ def test_a_trial_times_the_model_and_hours_grow_with_the_work(model, tmp_path, m
     spent = hours.estimate_hours(longer).stages
     assert spent["round 1, sft"] == pytest.approx(1.5)
     assert spent["round 2, grpo"] == pytest.approx(9 * 32 * (1 + 9640 * 1.5 / 1000) / 3600)
+    mined = hours.estimate_hours(with_keys(longer, {"validation_tasks": "mined12"})).stages
+    assert mined["validation"] == pytest.approx(spent["validation"] * 12 / 50)
 
 
 def test_less_memory_means_more_checkpointing_and_at_last_no_sharing():
