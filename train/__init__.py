@@ -1,1 +1,1 @@
-"""Supervised fine-tuning with QLoRA: trajectories to tokens, and tokens to an adapter."""
+"""Trains an adapter by SFT, DPO or GRPO, plans its memory, and exports it."""

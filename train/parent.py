@@ -7,13 +7,12 @@ from typing import Any
 
 from fixloop.config import TrainSettings
 from fixloop.config.reading import overlaid
+from fixloop.config.train import ADAPTER_SHAPE
 from fixloop.errors import BadInput
 from fixloop.models.chat import Style
 from fixloop.models.identity import adapter_digest
 from fixloop.storage.store import Manifest, open_input
 from fixloop.storage.textfiles import read_text
-
-_SHAPE = ("rank", "alpha", "target_modules")
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Parent:
         """The settings with the adapter's shape and, unless they say, its precision and calls."""
         own = self.manifest.settings["train"]
         given = settings.model_dump(mode="json", exclude_unset=True)
-        fields: dict[str, Any] = {key: own.get(key, []) for key in _SHAPE}
+        fields: dict[str, Any] = {key: own.get(key, []) for key in ADAPTER_SHAPE}
         for key, value in fields.items():
             if given.get(key, value) != value:
                 raise BadInput(

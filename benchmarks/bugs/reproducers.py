@@ -14,9 +14,10 @@ from itertools import islice, zip_longest
 
 from fixloop.config import BUG_CLASSES, MutateSettings
 from fixloop.data_gen.injection.candidates import Candidate
-from fixloop.data_gen.injection.inject import NO_REPRODUCER, UNSTABLE, Dropped, Injector, Made
+from fixloop.data_gen.injection.inject import NO_REPRODUCER, UNSTABLE, Injector, Made
 from fixloop.data_gen.project import sources
 from fixloop.data_gen.project.baseline import Baseline, measure
+from fixloop.tasks.taskset import RejectedTask
 
 RELEASES = {
     "boltons": "25.0.0",
@@ -35,7 +36,9 @@ RELEASES = {
 NOT_BUGS = ("no test fails", "the tests hang", "too many tests", "it does not compile", "it breaks")
 
 
-def sample(baseline: Baseline, bugs: int, seed: int) -> Iterator[tuple[Candidate, Made | Dropped]]:
+def sample(
+    baseline: Baseline, bugs: int, seed: int
+) -> Iterator[tuple[Candidate, Made | RejectedTask]]:
     settings = MutateSettings(sources=(baseline.project.source,), seed=seed, mix="easy")
     injector = Injector(baseline, "", settings)
     found = injector.candidates()
@@ -48,11 +51,11 @@ def sample(baseline: Baseline, bugs: int, seed: int) -> Iterator[tuple[Candidate
                 yield candidate, result
 
 
-def tally(results: list[tuple[Candidate, Made | Dropped]]) -> Counter[str]:
+def tally(results: list[tuple[Candidate, Made | RejectedTask]]) -> Counter[str]:
     counts = Counter[str]()
     for candidate, result in results:
         counts["bugs"] += 1
-        if isinstance(result, Dropped):
+        if isinstance(result, RejectedTask):
             counts["reproducers"] += result.reason not in (NO_REPRODUCER, UNSTABLE)
             counts[f"dropped: {result.reason}"] += 1
             continue

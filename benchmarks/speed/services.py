@@ -8,10 +8,10 @@ import time
 
 from fixloop.config import Overrides
 from fixloop.runtime.environment import build
-from fixloop.runtime.interpreters import PYTHON
 from fixloop.runtime.launcher import launch_fields
 from fixloop.runtime.script import run_script
 from fixloop.runtime.services import SERVICES
+from fixloop.source.pythons import PYTHON
 from fixloop.tasks.task import EnvironmentLock
 
 JOBS = 20

@@ -29,7 +29,7 @@ from fixloop.tasks.taskset import TaskSet
 
 LEAKING = "the agent could read the answer"
 REFUSED = "the server refused the task"
-_RETRIED = "played again with one setback less: "
+_RETRIED = "retried with one injected error fewer: "
 TOO_LONG = "longer than max_tokens"
 
 

@@ -51,7 +51,7 @@ class Candidate:
     path: str
     mutations: tuple[Mutation | Revert, ...]
     handicap: int = 0
-    """How far the choice of candidates puts it back. A function's task puts that one back by 2."""
+    """A penalty in the ranking of candidates. Each task that its function already has adds 2."""
     withheld: tuple[str, ...] = ()
     """Files that describe the fix, to hide with the tests."""
 
@@ -209,7 +209,7 @@ class _Reach:
         return Candidate(name, first, bugs, self._handicap(group) + 50 * bugs[0].is_unspecified)
 
     def _handicap(self, group: Sequence[_Placed]) -> int:
-        """Puts back a bug that only a direct call shows, and two that no one test runs."""
+        """The penalty for a bug that only a direct call shows, or a pair that no one test runs."""
         if not self._settings.hides_place:
             return 0
         masks = [self.tests(*placed) for placed in group]

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from fixloop.data_gen.injection.balance import Pick
 from fixloop.data_gen.injection.candidates import Candidate, Unusable
-from fixloop.data_gen.injection.inject import Dropped
 from fixloop.data_gen.injection.reverts import Reverts
 from fixloop.data_gen.injection.written import write_bug
 from fixloop.data_gen.issues.rewrite import AT_ONCE
 from fixloop.models.factory import Model
 from fixloop.source.tree import Tree
+from fixloop.tasks.taskset import RejectedTask
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,10 @@ class Drafts:
         """A project's commits to undo. A model's drafts are listed with the mutations."""
         return self.reverts[project].drafts() if project in self.reverts else []
 
-    def write(self, picks: Sequence[Pick], trees: Sequence[Tree]) -> list[Pick | Dropped]:
+    def write(self, picks: Sequence[Pick], trees: Sequence[Tree]) -> list[Pick | RejectedTask]:
         """Writes the drafts among `picks`, and passes the other candidates through."""
 
-        def write(pick: Pick) -> Pick | Dropped:
+        def write(pick: Pick) -> Pick | RejectedTask:
             project, candidate = pick
             try:
                 if candidate.bug_class == "reverted_commit":
@@ -36,7 +36,9 @@ class Drafts:
                 elif self.model and candidate.bug_class == "model_written":
                     candidate = write_bug(self.model, candidate, trees[project], self.seed)
             except Unusable as unusable:
-                return Dropped(id=candidate.id, reason=unusable.args[0], evidence=unusable.args[1])
+                return RejectedTask(
+                    id=candidate.id, reason=unusable.args[0], evidence=unusable.args[1]
+                )
             return Pick(project, candidate)
 
         with ThreadPoolExecutor(AT_ONCE) as pool:

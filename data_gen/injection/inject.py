@@ -25,9 +25,8 @@ from fixloop.runtime.script import run_script
 from fixloop.source.patch import diff
 from fixloop.source.syntax import parse, words
 from fixloop.source.tree import Tree
-from fixloop.storage.store import Record
 from fixloop.tasks.task import AnswerKey, Task
-from fixloop.tasks.taskset import Entry
+from fixloop.tasks.taskset import Entry, RejectedTask
 
 NO_REPRODUCER = "no reproducer shows it"
 UNSTABLE = "it fails differently each time"
@@ -36,15 +35,6 @@ _SHOWN = 1500
 """The most characters of a finding, and of the change, that a rejection keeps."""
 _Trial = tuple[Tree, tuple[str, ...]]
 """A buggy tree, and the tests that it breaks."""
-
-
-class Dropped(Record):
-    """A rejected candidate: one line of rejected.jsonl."""
-
-    id: str
-    reason: str
-    evidence: str = ""
-    """What was found, and then the bug as a diff."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +70,7 @@ class Injector:
 
     def attempt(
         self, candidates: Sequence[Candidate], wanted: Mapping[str, int] | None = None
-    ) -> list[Made | Dropped]:
+    ) -> list[Made | RejectedTask]:
         """Validates a batch of candidates. Each result is independent of the rest of the batch.
 
         Once a class has its `wanted` tasks, its other usable bugs get no result: finding a
@@ -91,7 +81,7 @@ class Injector:
         known = [self._unneeded.pop(candidate, None) for candidate in candidates]
         new = [tree for some, had in zip(trees, known, strict=True) if not had for tree in some]
         outcomes = iter(self._validator.outcomes(new, self._most))
-        results: list[Made | Dropped] = []
+        results: list[Made | RejectedTask] = []
         for candidate, some, had in zip(candidates, trees, known, strict=True):
             own = had or [next(outcomes) for _ in some]
             try:
@@ -105,7 +95,7 @@ class Injector:
                 reason, found = invalid.args
                 change = diff(self.baseline.tree, candidate.put_in(self.baseline.tree))
                 evidence = found if reason == LEAKS else f"{found[:_SHOWN]}\n{change[:_SHOWN]}"
-                results.append(Dropped(id=candidate.id, reason=reason, evidence=evidence))
+                results.append(RejectedTask(id=candidate.id, reason=reason, evidence=evidence))
         return results
 
     def _trees(self, candidate: Candidate) -> list[Tree]:

@@ -15,7 +15,7 @@ from fixloop.data_gen.injection.balance import Balance, Pick
 from fixloop.data_gen.injection.candidates import Candidate, Revert
 from fixloop.data_gen.injection.drafts import Drafts
 from fixloop.data_gen.injection.indirect import uses_private_names
-from fixloop.data_gen.injection.inject import LEAKS, Dropped, Injector, Made
+from fixloop.data_gen.injection.inject import LEAKS, Injector, Made
 from fixloop.data_gen.injection.reverts import Checkout, Reverts, find_checkout
 from fixloop.data_gen.issues.rewrite import Original, rewritten
 from fixloop.data_gen.project import sources
@@ -29,7 +29,7 @@ from fixloop.source.secrets import announce, check_keep, report
 from fixloop.source.tree import Tree, pack_chunks
 from fixloop.storage.store import REJECTED, Output, begun_with, digest, open_output
 from fixloop.tasks.projects import save_project
-from fixloop.tasks.taskset import TASKS, Entry, TaskSet
+from fixloop.tasks.taskset import TASKS, Entry, RejectedTask, TaskSet
 
 BATCH = 32
 """How many candidates share one start of the validator."""
@@ -126,7 +126,9 @@ def fill(
 
     `objection` may give a reason to drop a valid one.
     """
-    stored: dict[str, Made | Dropped] = {row.id: row for row in output.resume(REJECTED, Dropped)}
+    stored: dict[str, Made | RejectedTask] = {
+        row.id: row for row in output.resume(REJECTED, RejectedTask)
+    }
     stored |= {entry.id: Made(entry) for entry in output.resume(TASKS, Entry)}
     done = sum(isinstance(row, Made) for row in stored.values())
     at_once = _look_ahead(settings.count - done, 1, len(injectors))
@@ -141,23 +143,23 @@ def fill(
 def _search(
     injectors: Sequence[Injector],
     settings: MutateSettings,
-    stored: dict[str, Made | Dropped],
+    stored: dict[str, Made | RejectedTask],
     model: Model | None,
     objection: Callable[[Made], str | None],
     drafts: Drafts,
-) -> Iterator[Made | Dropped]:
+) -> Iterator[Made | RejectedTask]:
     """Yields the result of each candidate that is not in `stored`, until there are enough tasks."""
     trees = [injector.baseline.tree for injector in injectors]
     found = [injector.candidates() + drafts.of(at) for at, injector in enumerate(injectors)]
     balance = Balance(found, settings.two_bug_share)
-    ahead: dict[str, Made | Dropped] = {}
+    ahead: dict[str, Made | RejectedTask] = {}
     with closing(executor(partial(_attempt, injectors), portable=True)) as pool:
         while balance.total < settings.count and (pick := balance.next()):
             name = pick.candidate.id
             if name not in stored and name not in ahead:
                 tasks = _look_ahead(settings.count - balance.total, pool.workers, len(trees))
                 written = drafts.write([pick, *balance.likely(tasks, ahead)], trees)
-                ahead |= {row.id: row for row in written if isinstance(row, Dropped)}
+                ahead |= {row.id: row for row in written if isinstance(row, RejectedTask)}
                 likely = [each for each in written if isinstance(each, Pick)]
                 due = balance.due(tasks)
                 jobs = [(job[0], pool.submit(job)) for job in _jobs(likely, due, pool.workers)]
@@ -166,16 +168,18 @@ def _search(
                 tasks_made = (
                     rewrite_issues(model, made, settings.seed) if model else [r for r, _ in made]
                 )
-                ahead |= {row.id: row for row, _ in results if isinstance(row, Dropped)}
+                ahead |= {row.id: row for row, _ in results if isinstance(row, RejectedTask)}
                 ahead |= {row.entry.id: row for row in tasks_made}
             if not (row := stored.pop(name, None)):
                 row = ahead.pop(name)
                 if isinstance(row, Made):
                     row = _labelled(row)
                     if first := balance.repeated_by(row.entry):
-                        row = Dropped(id=name, reason="it is a duplicate", evidence=f"of {first}")
+                        row = RejectedTask(
+                            id=name, reason="it is a duplicate", evidence=f"of {first}"
+                        )
                     elif reason := _beyond_symptom(row.entry, settings) or objection(row):
-                        row = Dropped(id=name, reason=reason, evidence=row.entry.issue)
+                        row = RejectedTask(id=name, reason=reason, evidence=row.entry.issue)
                 yield row
             balance.record(pick, row.entry if isinstance(row, Made) else None)
 
@@ -232,14 +236,14 @@ def _jobs(picks: Sequence[Pick], due: Counter[tuple[str, int]], workers: int) ->
             yield project, own[start : start + size], wanted
 
 
-def _attempt(injectors: Sequence[Injector], job: _Job) -> list[Made | Dropped]:
+def _attempt(injectors: Sequence[Injector], job: _Job) -> list[Made | RejectedTask]:
     return injectors[job[0]].attempt(*job[1:])
 
 
 def _finish(output: Output, settings: MutateSettings, withheld: Iterable[str]) -> None:
     kept = [entry.rewritten for entry in output.resume(TASKS, Entry)]
     reasons, leak = Counter[str](), ""
-    for row in output.resume(REJECTED, Dropped):
+    for row in output.resume(REJECTED, RejectedTask):
         reasons[row.reason] += 1
         if row.reason == LEAKS and not leak:
             leak = row.evidence

@@ -13,7 +13,7 @@ Span = tuple[int, int, list[str]]
 
 
 @dataclass
-class CoverageRun:
+class FileCoverage:
     """The per-test coverage of one source file."""
 
     functions: list[Span] = field(default_factory=list)
@@ -29,7 +29,7 @@ class Coverage:
 
     request: dict[str, Any]
     """The request that tells a guest program how to collect the suite."""
-    files: dict[str, CoverageRun]
+    files: dict[str, FileCoverage]
     seconds: list[float]
     """The processor time of each test."""
     elapsed: list[float]
@@ -61,7 +61,7 @@ def _measure(baseline: Baseline, arguments: list[str]) -> Coverage | None:
     tests, sources = baseline.project.passing, source_files(baseline.tree)
     request = suite_request(baseline.environment, tests, baseline.patience, arguments)
     seconds = 4 * baseline.patience + len(tests)
-    files = {path: CoverageRun() for path in sources}
+    files = {path: FileCoverage() for path in sources}
     found = Coverage(request, files, [0.0] * len(tests), [0.0] * len(tests))
     in_order: dict[int, int] = {}
     alone: dict[int, int] = {}

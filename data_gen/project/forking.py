@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fixloop.runtime.environment import Environment
-from fixloop.runtime.interpreters import minor
-from fixloop.runtime.testrun import file_of, pytest_arguments
+from fixloop.runtime.testrun import events_in, file_of, pytest_arguments
+from fixloop.source.pythons import minor
 from fixloop.source.tree import Tree
 
 
@@ -30,10 +30,4 @@ def events(
     if minor(environment.lock.python) < 8:
         return
     result = environment.run(program, tree, {"request.json": json.dumps(request)}, seconds)
-    for line in result.channel.splitlines():
-        try:
-            event = json.loads(line)
-        except ValueError:  # A process was stopped in the middle of a line.
-            continue
-        if isinstance(event, dict):
-            yield event
+    yield from events_in(result)

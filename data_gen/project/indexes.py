@@ -12,8 +12,8 @@ from fixloop.data_gen.project.lockfiles import Lockfile, applies
 from fixloop.data_gen.project.manifests import Table, at, read_toml
 from fixloop.data_gen.project.requirements import text_of
 from fixloop.errors import BadInput
-from fixloop.runtime.interpreters import PYTHON
 from fixloop.source.indexes import PYPI
+from fixloop.source.pythons import PYTHON
 from fixloop.source.tree import Tree
 from fixloop.tasks.task import Index
 

@@ -16,9 +16,9 @@ from fixloop.data_gen.project.needs import Needs, find_needs
 from fixloop.data_gen.project.requirements import name_of, requirements_in, text_of
 from fixloop.data_gen.project.workspace import OUTSIDE, Package, subtree
 from fixloop.errors import BadInput
-from fixloop.runtime.interpreters import OLDEST, PYTHON, installed, minor
 from fixloop.runtime.packages import resolve
 from fixloop.runtime.testrun import is_test_file, is_test_module
+from fixloop.source.pythons import OLDEST, PYTHON, installed, minor
 from fixloop.source.tree import Tree
 from fixloop.tasks.task import EnvironmentLock, Extension, Member
 

@@ -12,8 +12,8 @@ from fixloop.data_gen.project.baseline import Baseline
 from fixloop.data_gen.reproducers.reduction import EXTENTS, Extent, reductions
 from fixloop.data_gen.reproducers.slicing import slices
 from fixloop.runtime.environment import Environment
-from fixloop.runtime.pytest_modules import events_in, is_pytest_module, run_modules
-from fixloop.runtime.testrun import TEST_SECONDS, function_of, is_test_file
+from fixloop.runtime.pytest_modules import is_pytest_module, run_modules
+from fixloop.runtime.testrun import TEST_SECONDS, events_in, function_of, is_test_file
 from fixloop.runtime.workspace import stable
 from fixloop.source.syntax import parse
 from fixloop.source.tree import Tree
@@ -74,13 +74,6 @@ def cut(baseline: Baseline, tests: Iterable[str], whole: bool = False) -> list[E
     # Sort only roughly by length: a test's first check is typical, and its shortest is trivial.
     scripts = [example for example in found.values() if not example.is_module]
     return sorted(scripts, key=lambda example: len(example.script) // 120)[:SCRIPTS_TRIED]
-
-
-def collect(baseline: Baseline, tests: Iterable[str]) -> list[Example]:
-    """The slices of `tests` that pass on their own."""
-    chosen = _in_turn(tests)[:MOST_TESTS]
-    examples = [*dict.fromkeys(cut(baseline, chosen) + cut(baseline, chosen, whole=True))]
-    return passing_alone(baseline, examples)
 
 
 def exposing(

@@ -1,6 +1,5 @@
 """Opens a task set by the name that a user gives. A packaged one is built on first use."""
 
-import fcntl
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from fixloop import __version__
 from fixloop.console.progress import Progress, say
 from fixloop.parallel.pool import in_order
-from fixloop.storage.cache import section
+from fixloop.storage.cache import locked, section
 from fixloop.storage.store import Output, digest, digest_files, open_output, read_records
 from fixloop.tasks.taskset import TASKS, Entry, TaskSet
 
@@ -72,10 +71,8 @@ def open_mined(manifest: Path) -> TaskSet:
 def _built_once(
     name: str, folder: Path, identity: dict[str, str], build: Callable[[Output], None]
 ) -> TaskSet:
-    with folder.with_suffix(".lock").open("w") as guard:
-        fcntl.flock(guard, fcntl.LOCK_EX)  # A second command waits for the first to build it.
-        with open_output(folder, "tasks", identity) as output:
-            if output.manifest.result is None:
-                say(f"Building {name}. This is done once.")
-                build(output)
+    with locked(folder), open_output(folder, "tasks", identity) as output:
+        if output.manifest.result is None:
+            say(f"Building {name}. This is done once.")
+            build(output)
     return TaskSet(folder)

@@ -11,8 +11,8 @@ from fixloop.data_gen.project import sources
 from fixloop.data_gen.project.listing import collected, graded, ungraded_among
 from fixloop.data_gen.sets.quoting import Piece, quote, unquote
 from fixloop.errors import BadInput, MachineFault
-from fixloop.runtime.interpreters import PYTHON, installed
 from fixloop.source.patch import changed_paths, diff
+from fixloop.source.pythons import PYTHON, installed
 from fixloop.source.tree import Tree, pack
 from fixloop.storage.store import Record, digest
 from fixloop.tasks.projects import Project, load_project, save_project

@@ -1,4 +1,4 @@
-"""Turns a difference between two files into an edit's arguments, usually the wrong line."""
+"""Turns a difference between two files into an edit's `old_str` and `new_str`."""
 
 import difflib
 import re

@@ -1,7 +1,6 @@
 """The record of an untuned model's trial with and without the few-shot example."""
 
-from typing import Literal
-
+from fixloop.config.eval import Calls
 from fixloop.eval.results.run import Run
 from fixloop.storage.store import Record
 
@@ -35,7 +34,7 @@ class Trial(Record):
     without_example: Score
     with_example: Score | None
     """None if the example does not fit the context."""
-    calls: Literal["auto", "native", "text", "xml"] | None = None
+    calls: Calls | None = None
     """The better call style, if the adapter's and the model's own differ and both were tried."""
 
     @property

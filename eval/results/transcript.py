@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from fixloop.agent.calls import as_object
 from fixloop.agent.stalls import ends_invalid, signatures
 from fixloop.agent.trajectory import Call, Message, Turn
 from fixloop.audit.opinion import Opinion
@@ -101,15 +102,9 @@ def episode_steps(episode: Episode) -> list[Step]:
 
 
 def _arguments(call: Call) -> tuple[tuple[str, str], ...]:
-    try:
-        given = json.loads(call.function.arguments)
-    except (ValueError, RecursionError):
-        given = None
-    if not isinstance(given, dict):
-        return (("arguments", call.function.arguments),)
     return tuple(
         (name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
-        for name, value in given.items()
+        for name, value in as_object(call.function.arguments).items()
     )
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from fixloop.config import EvalSettings
 from fixloop.console.progress import Progress
 from fixloop.errors import MachineFault, Refused, unfinished
-from fixloop.eval.results.records import AttemptResult, Selection
+from fixloop.eval.results.records import Selection
 from fixloop.eval.results.run import ATTEMPTS, EPISODES, Attempt, Episode
 from fixloop.eval.scoring.evidence import best_of
 from fixloop.eval.scoring.references import scorable
@@ -75,8 +75,5 @@ def _chosen(
             raise Refused(outcome)  # A choice among fewer attempts would be on another budget.
         attempts.append(outcome)
     choice = best_of(tasks.task(task_id), [a.trajectory for a in attempts if a.trajectory])
-    results = (
-        AttemptResult(verdict=a.verdict, facts=a.facts, boundary=a.boundary) for a in attempts
-    )
-    selection = Selection(choice=choice, attempts=tuple(results))
+    selection = Selection(choice=choice, attempts=tuple(a.attempts[0] for a in attempts))
     return attempts[choice.chosen - 1].model_copy(update={"selection": selection})

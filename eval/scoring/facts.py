@@ -39,12 +39,11 @@ def _was_shown(trajectory: Trajectory, reference: Footprint) -> bool:
 
 
 def _rollout_facts(trajectory: Trajectory) -> RolloutFacts:
-    contexts = [turn.prompt_tokens + turn.tokens for turn in trajectory.turns]
     return RolloutFacts(
         ending=trajectory.ending,
         limit=trajectory.limit,
         turns=tuple(turn.invalid for turn in trajectory.turns),
-        context_tokens=contexts[-1] if contexts else 0,
+        context_tokens=sum(turn.prompt_tokens + turn.tokens for turn in trajectory.turns[-1:]),
         billed_tokens=sum(turn.billed for turn in trajectory.turns),
         reproduced=trajectory.reproduced,
         verified=trajectory.verified,

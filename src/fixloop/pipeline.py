@@ -1,4 +1,4 @@
-"""The commands that combine several steps: `run`, `generate`, `fix` and `show --tokens`."""
+"""The commands of several steps: `run`, `generate`, `fix`, `tasks select` and `show --tokens`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace

@@ -90,7 +90,7 @@ def test_an_episode_plan_is_cut_down_to_the_budgets_and_the_total_holds(tasks, t
     result = generate(tasks, tmp_path, settings, EpisodeSettings(tools="compact", max_turns=8))
     assert result.turns.most == 8 and result.tokens.most <= 1100
     assert 3900 < result.tokens.total <= 5000 and result.reasons["over the token budget"]
-    assert result.reasons["played again with one setback less: the episode ended out_of_budget"]
+    assert result.reasons["retried with one injected error fewer: the episode ended out_of_budget"]
 
 
 def test_the_card_counts_what_the_rows_hold(data):

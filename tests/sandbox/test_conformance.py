@@ -13,16 +13,17 @@ import pytest
 
 from fixloop.errors import BadInput, MachineFault
 from fixloop.judge.grading import judge
-from fixloop.runtime import environment, interpreters
+from fixloop.runtime import environment
 from fixloop.runtime.script import run_script
 from fixloop.sandbox import SANDBOX, Bubblewrap, Job, Limits, landlock
 from fixloop.sandbox.bare import Bare
 from fixloop.sandbox.choice import choose
 from fixloop.sandbox.conformance import GUARDS, try_guards
 from fixloop.sandbox.landlock import Landlock
+from fixloop.source import pythons
 from support.calc import KEY, LOCK, TASK, TREE, tree_of
 
-PYTHON = Path(sys.base_prefix, "bin", f"python{interpreters.PYTHON}").resolve()
+PYTHON = Path(sys.base_prefix, "bin", f"python{pythons.PYTHON}").resolve()
 SYSTEM_PYTHON = Path("/usr/bin/python3").resolve()
 needs_landlock = pytest.mark.skipif(not landlock.version(), reason="this kernel has no Landlock")
 KINDS = [

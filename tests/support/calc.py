@@ -1,8 +1,8 @@
 """What many tests share: a small task, and a policy that follows a script."""
 
-from fixloop.runtime.interpreters import PYTHON
 from fixloop.runtime.packages import resolve
 from fixloop.source.patch import diff
+from fixloop.source.pythons import PYTHON
 from fixloop.source.tree import File
 from fixloop.tasks.task import AnswerKey, EnvironmentLock, Task
 

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 from fixloop.agent.tools.toolsets import offered
 from fixloop.agent.trajectory import Demonstration, Message
+from fixloop.config.train import TooLong
 from fixloop.errors import BadInput
 from fixloop.models.chat import Chat, Tokens
 from fixloop.models.chat.style import is_unreadable
 
 IGNORED = -100
-TooLong = Literal["drop", "split"]
 
 
 @dataclass(frozen=True)

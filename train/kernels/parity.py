@@ -1,4 +1,4 @@
-"""A reference training step, which the tests and the GPU check compare the custom passes with."""
+"""A reference training step, against which the custom passes are checked."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

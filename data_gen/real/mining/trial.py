@@ -36,15 +36,15 @@ class Miner:
     repo: str
     settings: MineSettings
 
-    def attempt(self, commit: Commit, own_id: str | None = None) -> Made | RejectedTask:
+    def attempt(self, commit: Commit, own_id: str) -> Made | RejectedTask:
         """Tries to make a task of a commit.
 
-        `own_id` is its id in the user's clone, if it was rewritten.
+        `own_id` is its id in the user's clone, which differs if the history was rewritten.
         """
         try:
-            return self._task(commit, own_id or commit.id)
+            return self._task(commit, own_id)
         except BadInput as error:
-            return rejection(own_id or commit.id, error)
+            return rejection(own_id, error)
 
     def _task(self, commit: Commit, own_id: str) -> Made:
         base = commit.parents[0]

@@ -208,7 +208,7 @@ class Moves:
                 if not replacement(file, difference, notes.context):
                     yield _view(self.say("around"), path, start, last, mistake)
         if not (texts := replacement(file, difference, notes.context)):
-            raise CannotTeach("no text on the screen matches the bug exactly once")
+            raise CannotTeach("no text in context matches the bug exactly once")
         old, new = texts
         if undoing:
             why = "My edit did not fix it." if notes.script_still_fails else ""

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from fixloop.agent.trajectory import Call, Invalid, Message, Turn
+from fixloop.agent.calls import as_object
+from fixloop.agent.trajectory import Invalid, Message, Turn
 
 REPEATS = 3
 _LONGEST_CYCLE = 3
@@ -67,12 +68,5 @@ def signatures(turns: Sequence[Turn], messages: Sequence[Message]) -> list[objec
 
 
 def _signature(turn: Message, reply: Message, invalid: Invalid | None = None) -> object:
-    return [(call.tool, invalid or _arguments(call)) for call in turn.tool_calls], _outcome(reply)
-
-
-def _arguments(call: Call) -> object:
-    """A call's arguments, or their text if that is no JSON object."""
-    try:
-        return call.arguments
-    except (ValueError, TypeError, RecursionError):
-        return call.function.arguments
+    calls = [(call.tool, invalid or as_object(call.function.arguments)) for call in turn.tool_calls]
+    return calls, _outcome(reply)

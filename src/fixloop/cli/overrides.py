@@ -45,9 +45,7 @@ def with_overrides(command: Callable[..., None]) -> Callable[..., None]:
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[
-                kind | None, Option(flag, help=text, rich_help_panel="Environment")
-            ],
+            annotation=Annotated[kind | None, Option(flag, help=text)],
         )
         for name, (kind, flag, text) in _FLAGS.items()
     ]

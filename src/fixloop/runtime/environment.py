@@ -1,6 +1,5 @@
 """Builds a project's Python environment, and runs Python in it, sandboxed."""
 
-import fcntl
 import os
 import shutil
 import time
@@ -23,7 +22,7 @@ from fixloop.sandbox.copies import is_large
 from fixloop.sandbox.sharing import sharing
 from fixloop.sandbox.slots import discount, slot
 from fixloop.source.tree import File, Tree, read_tree
-from fixloop.storage.cache import section, unwritable
+from fixloop.storage.cache import locked, section, unwritable
 from fixloop.storage.store import digest
 from fixloop.tasks.task import EnvironmentLock, Member
 
@@ -176,8 +175,7 @@ def build(lock: EnvironmentLock) -> Environment:
     python = interpreter(lock.python)
     folder = section("environments") / digest(str(python), *lock.requirements, *with_hashes(lock))
     try:
-        with folder.with_suffix(".lock").open("w") as guard:
-            fcntl.flock(guard, fcntl.LOCK_EX)
+        with locked(folder):
             if not (folder / "complete").exists():
                 shutil.rmtree(folder, ignore_errors=True)
                 install(lock, python, folder)

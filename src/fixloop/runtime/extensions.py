@@ -1,6 +1,5 @@
 """Compiles a project's extension modules in the sandbox, once for each version of their sources."""
 
-import fcntl
 import json
 import posixpath
 import re
@@ -12,7 +11,7 @@ from cachetools import LRUCache, cached
 from fixloop.errors import BadInput, MachineFault
 from fixloop.sandbox import Result
 from fixloop.source.tree import Tree, pack, unpack
-from fixloop.storage.cache import section
+from fixloop.storage.cache import locked, section
 from fixloop.storage.store import digest, write_whole
 from fixloop.tasks.task import EnvironmentLock, Extension
 
@@ -57,8 +56,7 @@ def compiled(
 ) -> tuple[Tree, str]:
     """One package's modules, or else the reason why there are none."""
     archive = section("extensions") / f"{_key(lock, extension, tree, builder)}.tar"
-    with archive.with_suffix(".lock").open("w") as guard:
-        fcntl.flock(guard, fcntl.LOCK_EX)
+    with locked(archive):
         if not archive.exists():
             tools = EnvironmentLock(
                 python=lock.python,

@@ -9,10 +9,8 @@ from uv import find_uv_bin
 from fixloop.console.escaping import without_passwords
 from fixloop.console.progress import say
 from fixloop.errors import MachineFault
-from fixloop.source.pythons import OLDEST, PYTHON, installed, minor
+from fixloop.source.pythons import OLDEST, installed, minor
 from fixloop.storage.cache import section
-
-__all__ = ["OLDEST", "PYTHON", "installed", "interpreter", "minor"]
 
 
 @cache

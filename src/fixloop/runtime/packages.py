@@ -15,9 +15,10 @@ from packaging.utils import canonicalize_name
 
 from fixloop.console.escaping import URL_LOGIN, without_passwords
 from fixloop.errors import BadInput
-from fixloop.runtime.interpreters import PYTHON, interpreter
+from fixloop.runtime.interpreters import interpreter
 from fixloop.runtime.uv import Uv
 from fixloop.source.indexes import PYPI
+from fixloop.source.pythons import PYTHON
 from fixloop.tasks.task import EnvironmentLock, Index
 
 _OLDEST_PYTEST, _OLD_PYTEST_DAY = "pytest>=4.4", "2019-06-15"

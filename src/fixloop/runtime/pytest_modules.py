@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
-from typing import Any
 
 from fixloop.runtime.environment import Environment
 from fixloop.runtime.testrun import is_test_module, pytest_arguments
@@ -23,7 +22,7 @@ def is_pytest_module(source: str) -> bool:
     """Whether the source defines tests and leaves it to pytest to run them."""
     try:
         module = parse_python(source.removeprefix("\ufeff"))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except (SyntaxError, ValueError, RecursionError):
         return False
     tests = {name for statement in module.body if (name := _test_name(statement))}
     calls = (node.func for node in ast.walk(module) if isinstance(node, ast.Call))
@@ -125,13 +124,3 @@ def run_modules(
     request = {"arguments": arguments, "paths": paths, "seed": 0, **options}
     files = {"request.json": json.dumps(request)}
     return environment.run("fixloop_module", {**tree, **added}, files, seconds)
-
-
-def events_in(result: Result) -> Iterator[dict[str, Any]]:
-    for line in result.channel.splitlines():
-        try:
-            event = json.loads(line)
-        except (ValueError, RecursionError):  # A process was stopped in the middle of a line.
-            continue
-        if isinstance(event, dict):
-            yield event

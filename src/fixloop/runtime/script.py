@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fixloop.runtime.environment import Environment
-from fixloop.runtime.pytest_modules import events_in, is_pytest_module, run_modules
-from fixloop.runtime.testrun import SLOWDOWN, run_tests
+from fixloop.runtime.pytest_modules import is_pytest_module, run_modules
+from fixloop.runtime.testrun import SLOWDOWN, events_in, run_tests
 from fixloop.runtime.workspace import stable
 from fixloop.sandbox import Result
 from fixloop.sandbox.sharing import sharing

@@ -1,6 +1,5 @@
 """Finds this machine's PostgreSQL and Redis, and prepares them to start inside a sandbox."""
 
-import fcntl
 import os
 import re
 import subprocess
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from fixloop.errors import MachineFault
 from fixloop.sandbox import SANDBOX, Bubblewrap, Job
-from fixloop.storage.cache import section, unwritable
+from fixloop.storage.cache import locked, section, unwritable
 from fixloop.storage.store import digest
 
 
@@ -25,10 +24,10 @@ class Service:
     """Its name in both Debian and conda-forge."""
     port: int
     arguments: str
-    """They start it in its data folder."""
+    """The server's arguments. It starts in its data folder."""
     ready: str
     connected: str
-    """With `ready`, what it logs at each such event."""
+    """What it logs when a client connects. `ready` is what it logs once it has started."""
     variables: Mapping[str, str]
     prepare: str = ""
     """A shell script that fills the current folder with its first data."""
@@ -126,8 +125,7 @@ def prepared(found: Installed) -> Path:
     service = found.service
     folder = section("services") / digest(str(found.folder), found.release, service.prepare)
     try:
-        with folder.with_suffix(".lock").open("w") as guard:
-            fcntl.flock(guard, fcntl.LOCK_EX)
+        with locked(folder):
             if not (folder / "data.tar").exists():
                 folder.mkdir(exist_ok=True)
                 (folder / "partial").write_bytes(_first_data(found))

@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from fixloop.runtime.environment import Environment
 from fixloop.runtime.workspace import stable
@@ -188,11 +189,7 @@ def _read(result: Result, environment: Environment, seconds: float) -> SuiteRun:
     tracebacks = dict[str, str]()
     complete = tampered = False
     last, cases, others, errored = None, {}, 0.0, set[str]()
-    for line in result.channel.splitlines():
-        try:
-            event = json.loads(line)
-        except (ValueError, RecursionError):
-            event = None
+    for event in events_in(result):
         match event:
             case {"event": "outcome", "test": str(test), "passed": True}:
                 passed.add(test)
@@ -243,3 +240,14 @@ def _read(result: Result, environment: Environment, seconds: float) -> SuiteRun:
         errored=frozenset(errored),
         tracebacks=tracebacks,
     )
+
+
+def events_in(result: Result) -> Iterator[dict[str, Any]]:
+    """The events that a guest program wrote to its channel."""
+    for line in result.channel.splitlines():
+        try:
+            event = json.loads(line)
+        except (ValueError, RecursionError):  # A process was stopped in the middle of a line.
+            continue
+        if isinstance(event, dict):
+            yield event

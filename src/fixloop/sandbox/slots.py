@@ -28,7 +28,7 @@ def cores() -> int:
 
 @contextmanager
 def slot() -> Iterator[None]:
-    """Holds one of `cores()` slots, waiting for one if need be. Every sandbox runs in a slot."""
+    """Holds one of `cores()` slots, waiting for one if need be."""
     count, asked = cores(), time.monotonic()
     with _slots.setdefault(count, threading.Semaphore(count)):
         discount(time.monotonic() - asked)

@@ -6,7 +6,7 @@ import shutil
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fixloop.errors import MachineFault
@@ -36,6 +36,14 @@ def unwritable(error: OSError) -> MachineFault:
         f"Cannot write to the cache {cache_folder()}: {error.strerror}. "
         "Set FIXLOOP_CACHE to another folder."
     )
+
+
+@contextmanager
+def locked(entry: Path) -> Iterator[None]:
+    """Holds an entry's lock, so that a second command waits for the first to build it."""
+    with entry.with_suffix(".lock").open("w") as guard:
+        fcntl.flock(guard, fcntl.LOCK_EX)
+        yield
 
 
 def section(name: str) -> Path:

@@ -7,9 +7,8 @@ from packaging.utils import canonicalize_name
 
 from fixloop.config.tasks import Split
 from fixloop.errors import BadInput
-from fixloop.source.parsing import parse_shared
 from fixloop.source.patch import apply, changed_paths
-from fixloop.source.syntax import Function
+from fixloop.source.syntax import Function, parse
 from fixloop.source.tree import File, Tree
 from fixloop.storage.memo import remembered
 from fixloop.storage.store import digest
@@ -35,9 +34,7 @@ def changed_functions(before: Tree, after: Tree) -> tuple[str, ...]:
 @remembered
 def _functions(source: bytes) -> dict[str, list[str]]:
     """A digest of each function, by name. A property's getter and setter share a name."""
-    try:
-        module = parse_shared(source)
-    except (SyntaxError, ValueError, RecursionError):
+    if not (module := parse(source)):
         return {}
     found: dict[str, list[str]] = {}
     for name, node in outer_functions(module):

@@ -88,12 +88,12 @@ class Entry(Record):
 
 
 class RejectedTask(Record):
-    """A commit or a row that made no task."""
+    """A bug, a commit or a row that made no task: one line of rejected.jsonl."""
 
     id: str
     reason: str
     evidence: str = ""
-    """What was found. For a commit, it follows the subject and the changed files."""
+    """What was found. A bug's diff follows it. A commit's subject and files come before it."""
 
 
 def history_store(folder: Path, origin: Origin) -> Path:

@@ -11,13 +11,12 @@ from fixloop.config import MutateSettings
 from fixloop.data_gen.injection.bodies import missing_bodies
 from fixloop.data_gen.injection.guessable import unguessable
 from fixloop.data_gen.injection.indirect import uses_private_names
-from fixloop.data_gen.injection.inject import Dropped
 from fixloop.data_gen.sets.check import check
 from fixloop.errors import BadInput
 from fixloop.runtime import environment
 from fixloop.runtime.testrun import run_tests
 from fixloop.storage.store import REJECTED, read_records
-from fixloop.tasks.taskset import TaskSet
+from fixloop.tasks.taskset import RejectedTask, TaskSet
 from support.calc import tree_of
 from support.repositories import commit, git
 from support.servers import completion, serving
@@ -84,7 +83,7 @@ def made(project, folder, **settings):
 
 
 def dropped(folder):
-    return {row.reason: row.evidence for row in read_records(folder / REJECTED, Dropped)}
+    return {row.reason: row.evidence for row in read_records(folder / REJECTED, RejectedTask)}
 
 
 def test_the_default_mix_has_each_kind_and_every_task_is_sound(project, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from fixloop.config import Overrides
 from fixloop.data_gen.project.baseline import measure, settle
 from fixloop.errors import BadInput
-from fixloop.runtime.interpreters import PYTHON, installed
+from fixloop.source.pythons import PYTHON, installed
 from fixloop.tasks.taskset import TaskSet
 from support.calc import FIXED, HIDDEN, tree_of
 from support.projects import fixloop, write

@@ -11,7 +11,7 @@ from fixloop.data_gen.project import sources
 from fixloop.data_gen.sets.packaged import MANIFESTS, open_injected
 from fixloop.data_gen.sets.pinning import Pinned, pin
 from fixloop.errors import MachineFault
-from fixloop.runtime.interpreters import PYTHON
+from fixloop.source.pythons import PYTHON
 from fixloop.tasks.taskset import TaskSet
 
 

@@ -9,9 +9,8 @@ from threading import Condition
 from cachetools import LRUCache, cached
 from pydantic import TypeAdapter, ValidationError
 
-from fixloop.runtime.pytest_modules import events_in
 from fixloop.runtime.script import run_script
-from fixloop.runtime.testrun import is_test_file, is_test_module, pytest_arguments
+from fixloop.runtime.testrun import events_in, is_test_file, is_test_module, pytest_arguments
 from fixloop.runtime.workspace import Workspace
 from fixloop.storage.store import Record
 

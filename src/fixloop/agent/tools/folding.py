@@ -4,8 +4,7 @@ import ast
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from fixloop.source.parsing import parse_shared
-from fixloop.source.syntax import Definition
+from fixloop.source.syntax import Definition, parse
 from fixloop.storage.memo import remembered
 
 DOCSTRING_LINES = 2
@@ -25,9 +24,7 @@ class Shape(NamedTuple):
 @remembered
 def shapes(source: bytes) -> Mapping[int, Shape]:
     """Each definition, by its first line."""
-    try:
-        module = parse_shared(source)
-    except (SyntaxError, ValueError, RecursionError):
+    if not (module := parse(source)):
         return {}
     nodes = [node for node in ast.walk(module) if isinstance(node, Definition)]
     folds = dict(fold for node in nodes if (fold := _fold(node)))

@@ -10,8 +10,7 @@ from typing import Literal
 
 from fixloop.audit.finding import Kind
 from fixloop.audit.leaks.text import Scope, Text, flatten, scope
-from fixloop.source.parsing import parse_shared
-from fixloop.source.syntax import Function, statements
+from fixloop.source.syntax import Function, parse, statements
 from fixloop.source.tree import File
 from fixloop.storage.memo import remembered
 
@@ -120,10 +119,9 @@ def exact_clues(kind: Kind, path: str, old: bytes, new: bytes) -> Iterator[Clue]
 @remembered
 def functions(source: bytes) -> dict[Scope, tuple[bytes, bytes]]:
     """Each function's flattened text, by scope: whole, and its body without the docstring."""
-    try:
-        pending: list[tuple[Scope, ast.AST]] = [((), parse_shared(source))]
-    except (SyntaxError, ValueError, RecursionError):
+    if not (module := parse(source)):
         return {}
+    pending: list[tuple[Scope, ast.AST]] = [((), module)]
     lines = File(source).utf8.splitlines(keepends=True)
     found = {}
     for outer, parent in pending:

@@ -4,7 +4,6 @@ The index lists each file under the functions and classes that it defines, and u
 Only the files that share one of these with the answer are read.
 """
 
-import fcntl
 import json
 import os
 import re
@@ -23,7 +22,7 @@ from fixloop.audit.leaks.answer import Answer
 from fixloop.audit.leaks.clues import TELLING, Clue
 from fixloop.audit.leaks.containers import INSIDE, is_too_large, unwrap
 from fixloop.sandbox import Exposure
-from fixloop.storage.cache import section
+from fixloop.storage.cache import locked, section
 from fixloop.storage.store import digest, write_whole
 
 _VERSION = "2"
@@ -111,8 +110,7 @@ def _index(exposure: Exposure, home: Path) -> _Index:
     It is cached on disk until a folder or indexed file changes.
     """
     stored = home / digest(_VERSION, repr(exposure))
-    with stored.with_suffix(".lock").open("w") as guard:
-        fcntl.flock(guard, fcntl.LOCK_EX)
+    with locked(stored):
         with suppress(OSError, ValueError):  # Not stored yet, or a watched path has gone.
             header, _, entries = stored.read_bytes().partition(b"\n")
             stamp, watched, files = json.loads(header)

@@ -30,7 +30,7 @@ class Step(Record):
 
 class Variant(Record):
     part: int = -1
-    """The variants with one number change the same part of the test's inputs."""
+    """Which part of the test's inputs it changes, or -1."""
     far: bool = True
     """Whether it may be an invalid input, on which a new result is no evidence."""
     edits: tuple[tuple[int, str, str], ...] = ()

@@ -135,7 +135,7 @@ class Server:
         raise OutOfReach(self._silent)
 
     def close(self) -> None:
-        """Closes the connection. Episodes that are still running end at their next request."""
+        """Stops retries. Episodes that are still running end at their next request."""
         self._closed.set()
 
     def _wait(self, failure: _Failure, tries: int) -> float | None:

@@ -7,8 +7,6 @@ from fixloop.source.patch.diff import blob_id, split_lines
 from fixloop.source.patch.parse import Change, PatchError, parse
 from fixloop.source.tree import File, Tree, check_paths, in_clutter
 
-__all__ = ["LeftOut", "PatchError", "apply", "apply_parts"]
-
 
 class LeftOut(NamedTuple):
     """A part of a patch that was not applied, with the reason."""

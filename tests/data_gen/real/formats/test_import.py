@@ -9,9 +9,9 @@ from fixloop.data_gen.real.formats.importing import import_any
 from fixloop.errors import BadInput
 from fixloop.eval.grade import grade
 from fixloop.judge.grading import judge
-from fixloop.runtime.interpreters import PYTHON
 from fixloop.runtime.packages import resolve
 from fixloop.source.patch import diff
+from fixloop.source.pythons import PYTHON
 from support.calc import BUGGY, FIXED, HIDDEN, KEY, TREE, tree_of
 from support.repositories import AT_HAND, commit, git
 
