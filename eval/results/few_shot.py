@@ -1,6 +1,7 @@
 """The record of an untuned model's trial with and without the few-shot example."""
 
-from fixloop.config.eval import Calls
+from typing import Literal
+
 from fixloop.eval.results.run import Run
 from fixloop.storage.store import Record
 
@@ -34,7 +35,8 @@ class Trial(Record):
     without_example: Score
     with_example: Score | None
     """None if the example does not fit the context."""
-    calls: Calls | None = None
+    # Not `config.Calls`: reading a run should not load the settings.
+    calls: Literal["auto", "native", "text", "xml"] | None = None
     """The better call style, if the adapter's and the model's own differ and both were tried."""
 
     @property
