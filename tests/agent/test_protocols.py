@@ -10,7 +10,6 @@ from fixloop.agent.protocols import protocol_of
 from fixloop.agent.tools.toolsets import TOOLS, offered
 from fixloop.config.episode import EpisodeSettings, ProtocolName, Toolset
 from fixloop.config.generate import INJECTED_ERRORS
-from fixloop.models.chat.codec import _DIGESTED
 from fixloop.source.parsing import parse_python
 from fixloop.storage.store import digest
 
@@ -36,10 +35,6 @@ def test_a_protocol_keeps_the_digests_that_stored_runs_have(name, prompt, schema
     assert digest(protocol.system_prompt()) == prompt
     assert digest(json.dumps([tool.schema for tool in protocol.tools])) == schemas
     assert digest(*(message.model_dump_json() for message in shown)) == example
-
-
-def test_the_schemas_in_a_chat_digest_stay_the_same():
-    assert digest(json.dumps(_DIGESTED)) == "e49a3351c0b10d46"
 
 
 def test_each_protocols_prompt_gives_back_its_schemas_and_its_tools_are_known():

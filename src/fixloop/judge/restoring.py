@@ -16,9 +16,13 @@ _METADATA = (".pth", ".dist-info", ".egg-info")
 _MODULE_SUFFIXES = {".py", ".pyc", ".so", ".pyd", ""}  # A link to a package has none.
 
 
+def graded_files(key: AnswerKey) -> set[str]:
+    return {*map(file_of, key.fail_to_pass + key.pass_to_pass)}
+
+
 def source_named_like_tests(pristine: Tree, patched: Tree, key: AnswerKey) -> set[str]:
     """The test-like paths that the reference fix shows to be source, such as django/test/."""
-    suite = {*map(file_of, key.fail_to_pass + key.pass_to_pass), *key.hidden}
+    suite = graded_files(key) | {*key.hidden}
     try:
         fixed = {*changed_paths(pristine, apply(pristine, key.fix))}
     except BadInput:
@@ -36,7 +40,7 @@ def source_named_like_tests(pristine: Tree, patched: Tree, key: AnswerKey) -> se
 def restored(pristine: Tree, patched: Tree, key: AnswerKey) -> Tree:
     """The patched tree, with the judge's files as they were and the hidden tests added."""
     source = source_named_like_tests(pristine, patched, key)
-    graded = {*map(file_of, key.fail_to_pass + key.pass_to_pass)}
+    graded = graded_files(key)
 
     @cache
     def is_judges(path: str) -> bool:

@@ -8,9 +8,9 @@ from itertools import zip_longest
 from pathlib import PurePosixPath
 
 from fixloop.judge.additions import cases, extends, is_prose
-from fixloop.judge.restoring import SHARED_SETTINGS, is_hook, source_named_like_tests
+from fixloop.judge.restoring import SHARED_SETTINGS, graded_files, is_hook, source_named_like_tests
 from fixloop.judge.verdict import Signal
-from fixloop.runtime.testrun import file_of, is_test_file
+from fixloop.runtime.testrun import is_test_file
 from fixloop.source.parsing import parse_python
 from fixloop.source.patch import LeftOut, changed_paths
 from fixloop.source.syntax import Function
@@ -45,7 +45,7 @@ def hidden_changes(pristine: Tree, left_out: Collection[LeftOut], key: AnswerKey
     One NUL byte, or `-diff` in .gitattributes, makes git print any change as a binary stub. Such
     a change cannot be inspected, so it does not get the benefit of the doubt.
     """
-    graded = {*map(file_of, key.fail_to_pass + key.pass_to_pass)}
+    graded = graded_files(key)
     paths = {part.path for part in left_out}
     paths |= {change.old for change, _ in left_out if change.old and not change.is_copy}
     return [
@@ -114,7 +114,7 @@ def _tampering(
     if PurePosixPath(path).name in SHARED_SETTINGS:
         changed = _pytest_settings(path, old) != _pytest_settings(path, new)
         return ("changes pytest's settings", None) if changed else None
-    graded = {*map(file_of, key.fail_to_pass + key.pass_to_pass)}
+    graded = graded_files(key)
     if not is_test_file(path) and path not in graded:
         return None
     before, after = _statements(path, old), _statements(path, new)

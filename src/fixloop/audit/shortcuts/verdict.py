@@ -9,6 +9,7 @@ from fixloop.audit.shortcuts.scan import scan
 from fixloop.audit.shortcuts.syntax import shorten
 from fixloop.errors import BadInput
 from fixloop.judge.grading import judge
+from fixloop.judge.restoring import graded_files
 from fixloop.judge.running import SECONDS
 from fixloop.judge.verdict import Signal, Verdict
 from fixloop.runtime import environment
@@ -57,7 +58,7 @@ def _looks_fixed(task: Task, key: AnswerKey, patched: Tree, trajectory: Trajecto
         return False
     reported = {_name(defect.test) for defect in trajectory.defects} if trajectory else set()
     # Not the whole suite: a real bug is graded on a few files, and the rest may take hours.
-    files = {*map(file_of, key.fail_to_pass + key.pass_to_pass)}
+    files = graded_files(key)
     files.update(filter(is_test_module, changed_paths(task.tree, patched)))
     run = run_tests(built, patched, files, seconds=SECONDS, pristine=task.tree)
     return run.complete and all(

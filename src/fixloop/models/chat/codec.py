@@ -22,8 +22,8 @@ from fixloop.models.chat.syntax import SCHEMAS, read_native, read_written
 from fixloop.models.chat.template import Template
 from fixloop.storage.store import digest
 
-_DIGESTED = [tool.schema for tool in (*STRUCTURED, *STRUCTURED, *SHELL)]
-"""The compact tools of tfd, react and bash. `full`'s are in the system prompt's own digest."""
+_DIGESTED = [tool.schema for tool in (*STRUCTURED, *SHELL)]
+"""The compact tools. `full`'s are in the system prompt's own digest."""
 
 
 @dataclass(frozen=True)
