@@ -16,7 +16,7 @@ GIB = 2**30
 _CUDA_CONTEXT = GIB
 # Measured on a CPU: code that is paged in later, and the kernels that oneDNN compiles and keeps
 # for each new shape of a bfloat16 product.
-_LIBRARIES, _CACHE_A_SEQUENCE, _CACHE_FULL = 150 * 2**20, 40 * 2**20, 700 * 2**20
+_LIBRARIES, _CACHE_A_SEQUENCE, _CACHE_FULL = 150 * 2**20, 40 * 2**20, 300 * 2**20
 
 
 @dataclass(frozen=True)
