@@ -159,7 +159,8 @@ def test_nothing_is_cut_and_nothing_is_sent(model, tmp_path, monkeypatch):
     monkeypatch.setattr(Passes, "run", lambda *given: read.extend(given[1]) or run(*given))
     tune(model, conversation("word " * 1100), tmp_path, steps=1)
     result = json.loads((tmp_path / "adapter/fixloop.json").read_text())["result"]
-    assert [tree.size + 1 for tree in read] == [result["tokens"]] and result["tokens"] > 1100
+    # The parity check may make a pass of its own first.
+    assert read[-1].size + 1 == result["tokens"] > 1100
 
 
 @pytest.mark.filterwarnings("ignore:You passed `quantization_config`")
