@@ -155,12 +155,17 @@ def test_nothing_is_cut_and_nothing_is_sent(model, tmp_path, monkeypatch):
     monkeypatch.delenv("CI", raising=False)  # There TRL keeps quiet anyway.
     monkeypatch.setattr(trl.trainer.base_trainer, "send_telemetry", pytest.fail)
     monkeypatch.setattr(socket.socket, "connect", pytest.fail)
-    read, run = [], Passes.run
-    monkeypatch.setattr(Passes, "run", lambda *given: read.extend(given[1]) or run(*given))
+    read = []
+
+    class Watched(Passes):  # Only the trainer's: the parity check makes a pass too.
+        def run(self, trees, *rest):
+            read.extend(trees)
+            return super().run(trees, *rest)
+
+    monkeypatch.setattr("fixloop.train.trainer.Passes", Watched)
     tune(model, conversation("word " * 1100), tmp_path, steps=1)
     result = json.loads((tmp_path / "adapter/fixloop.json").read_text())["result"]
-    # The parity check may make a pass of its own first.
-    assert read[-1].size + 1 == result["tokens"] > 1100
+    assert [tree.size + 1 for tree in read] == [result["tokens"]] and result["tokens"] > 1100
 
 
 @pytest.mark.filterwarnings("ignore:You passed `quantization_config`")
