@@ -94,6 +94,6 @@ def test_the_committed_results_give_the_published_verdict():
     docs = Path(__file__).parents[1] / "docs"
     (pair,) = api.compare(docs / "results/untuned", docs / "results/tuned")["pairs"]
     interval = f"{100 * pair['low']:+.1f} to {100 * pair['high']:+.1f}"
-    assert (pair["won"], pair["lost"], pair["finding"]) == (7, 0, "better")
+    assert (pair["won"], pair["lost"], pair["finding"]) == (4, 0, "cannot_tell")
     assert interval in (docs / "figures.md").read_text()
     assert interval in (docs.parent / "README.md").read_text()

@@ -40,9 +40,9 @@ STAGES: dict[Stage, StageTerm] = {
     "edited": StageTerm(
         "Edited",
         "Left a patch",
-        "found the fault, but left no patch",
-        "Look for refused edits, such as an old_str that does not match. DAgger (a recipe's rounds "
-        "key) trains the model to recover from its own.",
+        "saw the fault, but left no patch",
+        "Read the edits: some may be refused, as when old_str does not match, and others undone. "
+        "If they miss the faulty line, train on more bugs, or use a larger model.",
     ),
     "verified": StageTerm(
         "Verified",

@@ -128,8 +128,7 @@ def test_the_shipped_recipes_hold_what_they_promise():
         ("Qwen/Qwen2.5-Coder-32B-Instruct", False, "react"),
         ("gpt-4o-mini", False, "react"),
     }
-    headline = {seat.name: seat.example for seat in load_recipe("headline").policies}
-    assert (headline["untuned-plain"], headline["untuned-example"]) == (False, True)
+    assert [seat.name for seat in load_recipe("headline").policies] == ["untuned", "tuned"]
     assert load_recipe("2x2").train == load_recipe("gemma-4-31b").train
 
 

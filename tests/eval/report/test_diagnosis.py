@@ -75,8 +75,9 @@ def test_the_published_stripped_runs_give_the_funnel_in_the_terminal(tmp_path):
     folders = [ROOT / "docs/results" / name for name in ("untuned", "tuned")]
     printed = fixloop("compare", *folders, "-o", tmp_path / "report.md").stdout
     lines = (folders[1] / "episodes.jsonl").read_text().splitlines()
-    unlocated = sum(not json.loads(line)["facts"]["located"] for line in lines)
-    said = f"tuned loses most at Located: {unlocated} of {len(lines)} episodes never located"
+    facts = [json.loads(line)["facts"] for line in lines]
+    unedited = sum(f["located"] and f["play"]["reproduced"] and not f["edited"] for f in facts)
+    said = f"tuned loses most at Edited: {unedited} of {len(lines)} episodes saw the fault"
     assert said in printed and said in (tmp_path / "report.md").read_text()
     assert ["Started", "100.0%", "100.0%"] in [line.split() for line in printed.splitlines()]
     assert "What usually helps: " in printed and "repeated calls" in printed
