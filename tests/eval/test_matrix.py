@@ -128,7 +128,9 @@ def test_the_shipped_recipes_hold_what_they_promise():
         ("Qwen/Qwen2.5-Coder-32B-Instruct", False, "react"),
         ("gpt-4o-mini", False, "react"),
     }
-    assert [seat.name for seat in load_recipe("headline").policies] == ["untuned", "tuned"]
+    base, tuned = load_recipe("headline").policies
+    assert (base.name, base.tuned, base.calls, base.example) == ("untuned", False, "native", False)
+    assert (tuned.name, tuned.tuned) == ("tuned", True)
     assert load_recipe("2x2").train == load_recipe("gemma-4-31b").train
 
 
